@@ -1,0 +1,134 @@
+"""The fields of a training config, presets by name, and overrides from the command line."""
+
+import ast
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+
+from ml_collections import ConfigDict, config_dict
+
+from tfds_lara.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the presets inside the package; a checkout has them beside it.
+PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+_CHOICES = {
+    "network": ("tcnn", "tcn"),
+    "head": ("attributes", "classes", "both"),
+    "scaling": ("range", "standard"),
+    "labels": ("majority", "authors"),
+    "modality": ("mocap", "mbientlab", "motionminers"),
+    "optimizer": ("rmsprop", "adamw", "muon"),
+    "schedule": ("constant", "anneal"),
+    "precision": ("auto", "float32", "bfloat16"),
+}
+_POSITIVE = (
+    *("window", "stride", "rate_hz", "steps", "batch_size", "run_length", "learning_rate"),
+    *("eval_every", "memory_gib", "shares", "filters", "units", "width"),
+)
+_BELOW_ONE = ("dropout", "augment.channel_dropout")
+
+
+def defaults() -> ConfigDict:
+    """The 2020 paper's recipe, which presets change. docs/training.md explains each field."""
+    return ConfigDict(
+        {
+            "seed": 0,
+            "modality": "mocap",
+            "split_seed": 0,
+            "rate_hz": config_dict.placeholder(float),
+            "window": config_dict.FieldReference(200),
+            "stride": config_dict.FieldReference(25),
+            "labels": "majority",
+            "scaling": "range",
+            "codebook": "",
+            "network": "tcnn",
+            "head": "attributes",
+            "filters": 64,
+            "units": 128,
+            "width": 64,
+            "look_ahead_seconds": config_dict.placeholder(float),
+            "dropout": 0.5,
+            "augment": {
+                "noise": 0.01,
+                "gain": 0.0,
+                "offset": 0.0,
+                "channel_dropout": 0.0,
+                "rotation": 0.0,
+                "speed": 0.0,
+            },
+            "optimizer": "rmsprop",
+            "learning_rate": 1e-5,
+            "schedule": "constant",
+            "weight_decay": 0.0,
+            "batch_size": 400,
+            "run_length": 16,
+            "steps": config_dict.placeholder(int),
+            "epochs": 30.0,
+            "min_steps": 1,
+            "eval_every": config_dict.placeholder(int),
+            "patience": 5,
+            "precision": "auto",
+            "checkpoint_seconds": 300.0,
+            "memory_gib": 4.0,
+            "shares": config_dict.placeholder(int),
+        }
+    ).lock()
+
+
+def load(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
+    """Runs `get_config()` of a preset or a Python file, then sets the fields in `overrides`."""
+    path = Path(name) if Path(name).is_file() else PRESETS / f"{name}.py"
+    if not path.is_file():
+        presets = ", ".join(sorted(preset.stem for preset in PRESETS.glob("*.py")))
+        raise InputError(f"no config file or preset '{name}'; the presets are {presets}")
+    try:
+        config = ConfigDict(runpy.run_path(str(path))["get_config"]())
+    except Exception as error:
+        raise InputError(f"{path}: get_config() failed with {error!r}") from None
+    for field, text in (overrides or {}).items():
+        _override(config, field, text)
+    return checked(config)
+
+
+def checked(config: ConfigDict) -> ConfigDict:
+    """The config, locked, if every field is known and in range."""
+    fields, known = flatten(config.to_dict()), flatten(defaults().to_dict())
+    if different := sorted(fields.keys() ^ known.keys()):
+        problem = "unknown" if different[0] in fields else "missing"
+        raise InputError(f"config field '{different[0]}' is {problem}; start from defaults()")
+    for field, value in fields.items():
+        if field in _CHOICES and value not in _CHOICES[field]:
+            raise InputError(
+                f"config.{field} is '{value}', not one of {', '.join(_CHOICES[field])}"
+            )
+        if value is None and known[field] is not None and field not in ("window", "stride"):
+            raise InputError(f"config.{field} needs a value")
+        if isinstance(value, int | float):
+            if not 0 <= value < 2**31 or (value == 0 and field in _POSITIVE):
+                least = "above 0" if field in _POSITIVE else "0 or more"
+                raise InputError(f"config.{field} is {value}; it must be {least}, and below 2^31")
+            if value >= 1 and field in _BELOW_ONE:
+                raise InputError(f"config.{field} is {value}; it must be below 1")
+    return config.lock()
+
+
+def flatten(fields: Mapping[str, object]) -> dict[str, object]:
+    """Nested fields by their dotted names."""
+    flat = {}
+    for name, value in fields.items():
+        inner = flatten(value) if isinstance(value, dict) else {"": value}
+        flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner.items()}
+    return flat
+
+
+def _override(config: ConfigDict, field: str, text: str) -> None:
+    fields = flatten(config.to_dict())
+    if field not in fields:
+        raise InputError(f"unknown config field '{field}'; the fields are {', '.join(fields)}")
+    try:
+        config[field] = text if isinstance(fields[field], str) else ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        kind = "a whole number" if config.get_type(field.split(".")[0]) is int else "a number"
+        raise InputError(f"config.{field} takes {kind}, not '{text}'") from None

@@ -1,0 +1,1 @@
+"""From logits to activities: fitting and host-side checks around the kernels."""

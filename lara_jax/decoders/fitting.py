@@ -1,0 +1,179 @@
+"""Fits the decoders, tunes their weights and chooses the default, by cross-validation."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from lara_jax.decoders import lattice
+from lara_jax.decoders.fitted import Decoders, sources_of
+from lara_jax.decoders.lattice import Evidence, Weights
+from lara_jax.decoders.process import fit_process
+from lara_jax.decoders.sequences import Sequences
+from lara_jax.decoders.sources import SOURCES, TREES
+from lara_jax.decoders.table import DECODERS, Recipe
+from lara_jax.spec import ModelSpec
+from tfds_lara.errors import InputError
+
+_FOLDS = 3
+_TREES_IN_A_FOLD = 60
+
+
+def fit_decoders(
+    spec: ModelSpec,
+    validation: Sequences,
+    training: Sequences | None = None,
+    step_names: Sequence[str] = (),
+    allowed: Bool[np.ndarray, "steps steps"] | None = None,
+    paper: bool = False,
+) -> Decoders:
+    """Fits every decoder that the model and the data allow.
+
+    Args:
+      validation: windows that the network was not trained on.
+      training: more labels for priors and transitions. Their logits are not used.
+      allowed: which step may follow which, instead of the order in the labels.
+      paper: whether to add the paper's plain forms.
+    """
+    if (validation.classes >= 0).sum() < 2 * _FOLDS:
+        raise InputError("the validation split has too few labelled windows to fit decoders")
+    sizes = (len(spec.class_names), len(step_names))
+    labels = [validation.without_logits(), *([training] if training else [])]
+    names = [name for name, recipe in DECODERS.items() if _is_possible(recipe, spec, labels, paper)]
+    tuned = [name for name in names if not DECODERS[name].paper]
+
+    folds = _deal_folds(validation)
+    trials = []
+    for fold in range(folds.max() + 1):
+        seen = [validation.select(folds != fold).without_logits(), *labels[1:]]
+        trials.append(
+            _fit(
+                spec,
+                tuned,
+                validation.select(folds != fold),
+                seen,
+                step_names,
+                allowed,
+                _TREES_IN_A_FOLD,
+            )
+        )
+    weights, accuracy, errors = _cross_validate(trials, tuned, validation, folds)
+
+    fitted = _fit(spec, names, validation, labels, step_names, allowed, TREES)
+    paper_process = (
+        {"paper_process": fit_process(validation, *sizes, paper=True)._asdict()} if paper else {}
+    )
+    step_free = [name for name in tuned if not DECODERS[name].steps]
+    return dataclasses.replace(
+        fitted,
+        weights={name: weights.get(name, Weights()) for name in names},
+        parts={**fitted.parts, **paper_process},
+        defaults=[max(among, key=accuracy.__getitem__) for among in (step_free, tuned)],
+        step_error=float(np.mean(errors)),
+        validation_accuracy=accuracy,
+    )
+
+
+def _is_possible(recipe: Recipe, spec: ModelSpec, labels: Sequence[Sequences], paper: bool) -> bool:
+    stepped = [((part.steps >= 0) & (part.classes >= 0)).any() for part in labels]
+    heads = {
+        "softmax": spec.class_outputs,
+        "gdap": spec.attribute_outputs,
+        "nearest": spec.attribute_outputs,
+    }
+    if not heads.get(recipe.source, True) or (recipe.paper and not paper):
+        return False
+    if recipe.steps and (recipe.paper or SOURCES[recipe.source].step_free):
+        return bool(stepped[0])
+    return any(stepped) or not (recipe.steps or recipe.chain == "pairs")
+
+
+def _fit(
+    spec: ModelSpec,
+    names: Sequence[str],
+    windows: Sequences,
+    labels: Sequence[Sequences],
+    step_names: Sequence[str],
+    allowed: np.ndarray | None,
+    trees: int,
+) -> Decoders:
+    """Decoders with their sources and process, but no weights yet."""
+    labelled, steps = windows.select(windows.classes >= 0), len(step_names)
+    fits = {source: SOURCES[source].fit for source in sources_of(names)}
+    parts = {source: fit(spec, labelled, steps, trees) for source, fit in fits.items() if fit}
+    parts["process"] = fit_process(
+        Sequences.join(labels), len(spec.class_names), steps, allowed
+    )._asdict()
+    return Decoders(spec, {}, parts, (), tuple(step_names))
+
+
+def _deal_folds(windows: Sequences) -> Int[np.ndarray, " windows"]:
+    """Folds by person; by recording if there is one person; by time if there is one recording."""
+    labelled = windows.classes >= 0
+    for groups in (windows.people, windows.recordings):
+        if len(distinct := np.unique(groups[labelled])) > 1:
+            return np.searchsorted(distinct, groups) % min(len(distinct), _FOLDS)
+    return (np.cumsum(labelled) - 1).clip(0) * _FOLDS // labelled.sum()
+
+
+def _candidates(recipe: Recipe) -> list[Weights]:
+    if SOURCES[recipe.source].fit:
+        grid = (
+            ((0.02, 0.06, 0.2, 0.6), (0.05, 0.2, 0.6))
+            if recipe.chain
+            else ((0.05, 0.15, 0.4, 1.0), (0.0, 0.5, 0.9))
+        )
+        return list(itertools.starmap(Weights, itertools.product(*grid)))
+    if recipe.chain:
+        # A network with long context has used the prior well, so dividing it out is optional.
+        return [
+            Weights(own, 0.0, own * kept)
+            for own in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+            for kept in (0, 1)
+        ]
+    return [Weights(own) for own in (1.0, 0.7, 0.5)] if recipe.steps else [Weights()]
+
+
+def _cross_validate(
+    trials: Sequence[Decoders], names: Sequence[str], validation: Sequences, folds: np.ndarray
+) -> tuple[dict[str, Weights], dict[str, float], list[float]]:
+    """Each decoder's best weights and held-out accuracy, and each fold's step error."""
+    scores: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    errors = []
+    for fold, trial in enumerate(trials):
+        held_out = validation.select(folds == fold)
+        evidence = trial.observe(names, held_out.logits)
+        errors.append(trial.estimate_step_error(evidence, held_out.steps))
+        for name in names:
+            scores[name].append(_score_candidates(trial, name, evidence, held_out, errors[-1]))
+
+    weights, accuracy = {}, {}
+    for name in names:
+        losses, hits = np.stack(scores[name], axis=1)
+        weights[name] = _candidates(DECODERS[name])[losses.sum(axis=0).argmin()]
+        # A fold is scored with the weights that the other folds prefer.
+        chosen = (losses.sum(axis=0) - losses).argmin(axis=1)
+        accuracy[name] = float(
+            hits[np.arange(len(hits)), chosen].sum() / (validation.classes >= 0).sum()
+        )
+    return weights, accuracy, errors
+
+
+def _score_candidates(
+    trial: Decoders, name: str, evidence: Evidence, windows: Sequences, error: float
+) -> np.ndarray:
+    """The Brier score, which is steadier than accuracy, and the hits of each candidate."""
+    reports = trial.report(name, windows.steps, error)
+    lattices = [
+        trial.lattice(name, evidence, windows.starts, reports, w)
+        for w in _candidates(DECODERS[name])
+    ]
+    labelled = windows.classes >= 0
+    probabilities = trial.class_probabilities(name, lattice.solve(lattices))[:, labelled]
+    truth = windows.classes[labelled]
+    losses = np.square(
+        probabilities - np.eye(probabilities.shape[-1], dtype=np.float32)[truth]
+    ).sum(axis=(1, 2))
+    return np.stack([losses, (probabilities.argmax(axis=-1) == truth).sum(axis=1)])

@@ -1,0 +1,1 @@
+"""Scores and experiments on a labelled split."""

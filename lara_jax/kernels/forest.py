@@ -1,0 +1,88 @@
+"""A random forest as arrays, and its prediction."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from lara_jax.kernels import numerics
+
+_WINDOWS_AT_ONCE = 8192
+
+
+class Forest(NamedTuple):
+    """The nodes of all trees in one list.
+
+    A window moves from a node to `left`, or to `left + 1` if its feature is above the threshold.
+    A leaf is its own `left`, with an infinite threshold.
+    """
+
+    roots: Int[Array, " trees"]
+    depths: Int[Array, " trees"]
+    features: Int[Array, " nodes"]
+    thresholds: Float[Array, " nodes"]
+    left: Int[Array, " nodes"]
+    probabilities: Float[Array, "nodes classes"]
+
+
+def forest_from_sklearn(estimator: Any, num_classes: int) -> Forest:
+    """Converts a `RandomForestClassifier` that was fitted on labels from 0 to `num_classes - 1`."""
+    roots, parts = [0], []
+    for tree in (member.tree_ for member in estimator.estimators_):
+        inner = tree.children_left >= 0
+        # The root, then each pair of siblings side by side.
+        siblings = np.stack([tree.children_left[inner], tree.children_right[inner]], axis=1)
+        order = np.concatenate([[0], siblings.ravel()])
+        place = np.argsort(order) + roots[-1]
+        # Rounding down keeps every comparison of a float32 feature as it was in float64.
+        rounded = tree.threshold.astype(np.float32)
+        rounded = np.where(rounded > tree.threshold, np.nextafter(rounded, -np.inf), rounded)
+        votes = np.zeros((len(order), num_classes), np.float32)
+        votes[:, estimator.classes_] = tree.value[:, 0] / tree.value[:, 0].sum(1, keepdims=True)
+        nodes = (
+            np.where(inner, tree.feature, 0).astype(np.int32),
+            np.where(inner, rounded, np.inf),
+            np.where(inner, place[tree.children_left], place).astype(np.int32),
+            votes * ~inner[:, None],
+        )
+        parts.append([array[order] for array in nodes])
+        roots.append(roots[-1] + len(order))
+    depths = [member.tree_.max_depth for member in estimator.estimators_]
+    arrays = (
+        np.int32(roots[:-1]),
+        np.int32(depths),
+        *map(np.concatenate, zip(*parts, strict=True)),
+    )
+    return Forest(*jax.device_put(arrays))
+
+
+@jax.jit
+def forest_log_probs(
+    forest: Forest, features: Float[Array, "*batch features"]
+) -> Float[Array, "*batch classes"]:
+    """The logarithm of the trees' mean class frequencies, as scikit-learn's `predict_log_proba`."""
+
+    def take(table: Array, indices: Array) -> Array:
+        return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def vote(rows: Array) -> Array:
+        values, offsets = rows.ravel(), jnp.arange(len(rows), dtype=jnp.int32) * rows.shape[1]
+
+        def descend(_: Array, nodes: Array) -> Array:
+            above = take(values, offsets + take(forest.features, nodes)) > take(
+                forest.thresholds, nodes
+            )
+            return take(forest.left, nodes) + above.astype(jnp.int32)
+
+        def add_tree(total: Array, tree: tuple[Array, Array]) -> tuple[Array, None]:
+            root, depth = tree
+            leaves = jax.lax.fori_loop(0, depth, descend, jnp.full(len(rows), root))
+            return total + take(forest.probabilities, leaves), None
+
+        nothing = jnp.zeros((len(rows), forest.probabilities.shape[1]), jnp.float32)
+        return jax.lax.scan(add_tree, nothing, (forest.roots, forest.depths))[0]
+
+    votes = numerics.map_rows(vote, jnp.asarray(features, jnp.float32), _WINDOWS_AT_ONCE)
+    return jnp.log(votes / len(forest.roots))

@@ -1,0 +1,80 @@
+"""Direct attribute prediction, plain and generalised (Lüdtke et al. 2021, equations 6 and 7)."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, Shaped
+
+from lara_jax.kernels import numerics
+
+CODES_AT_ONCE = 1024
+WINDOWS_AT_ONCE = 1024
+
+
+@jax.jit
+def dap_log_scores(
+    logits: Float[Array, "*batch attributes"], codes: Shaped[Array, "codes attributes"]
+) -> Float[Array, "*batch codes"]:
+    """The log probability of each vector of zeros and ones, with independent attributes.
+
+    With one vector for each class, this is DAP's score.
+    """
+    evidence = _log_bernoulli(numerics.as_float(logits))
+    return numerics.unfloored(numerics.matmul(evidence, _one_hot(codes, evidence.dtype).T))
+
+
+@functools.partial(jax.jit, static_argnames="num_classes")
+def gdap_log_scores(
+    logits: Float[Array, "*batch attributes"],
+    codes: Shaped[Array, "codes attributes"],
+    code_classes: Int[Array, " codes"],
+    num_classes: int,
+    log_shares: Float[Array, " codes"] | None = None,
+) -> Float[Array, "*batch classes"]:
+    """The exact GDAP sum: `log sum_{a: g(a) = c} prod_k p_k^a_k (1 - p_k)^(1 - a_k)`.
+
+    Memory does not grow with the codebook. A class with no vector scores minus infinity.
+
+    Args:
+      log_shares: `log p(class | vector)`, for vectors that are listed under several classes.
+
+    >>> codes = jnp.array([[0, 0], [0, 1], [1, 1]])
+    >>> jnp.exp(gdap_log_scores(jnp.zeros(2), codes, jnp.array([0, 0, 1]), 2)).round(2)
+    Array([0.5 , 0.25], dtype=float32)
+    """
+    logits = numerics.as_float(logits)
+    shares = jnp.zeros(len(codes)) if log_shares is None else numerics.floored(log_shares)
+    codebook = (
+        numerics.in_blocks(codes, CODES_AT_ONCE),
+        numerics.in_blocks(code_classes, CODES_AT_ONCE, fill=num_classes),
+        numerics.in_blocks(shares.astype(logits.dtype), CODES_AT_ONCE),
+    )
+
+    def score(rows: Array) -> Array:
+        evidence = _log_bernoulli(rows).T
+
+        @jax.checkpoint
+        def add(total: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
+            vectors, classes, log_share = block
+            terms = numerics.matmul(_one_hot(vectors, rows.dtype), evidence) + log_share[:, None]
+            peak = jax.ops.segment_max(jax.lax.stop_gradient(terms), classes, num_classes)
+            peak = jnp.maximum(peak, jax.lax.stop_gradient(total))
+            scaled = jnp.exp(jnp.minimum(terms - peak[classes], 1))  # Padding may exceed the peak.
+            mass = jax.ops.segment_sum(scaled, classes, num_classes) + jnp.exp(total - peak)
+            return jnp.log(mass) + peak, None
+
+        nothing = jnp.full((num_classes, len(rows)), numerics.FLOOR, rows.dtype)
+        return jax.lax.scan(add, nothing, codebook)[0].T
+
+    return numerics.unfloored(numerics.map_rows(score, logits, WINDOWS_AT_ONCE))
+
+
+def _log_bernoulli(logits: Float[Array, "*batch k"]) -> Float[Array, "*batch 2*k"]:
+    logits = jnp.clip(logits, numerics.FLOOR, -numerics.FLOOR)
+    return jax.nn.log_sigmoid(jnp.concatenate([logits, -logits], axis=-1))
+
+
+def _one_hot(codes: Shaped[Array, "codes k"], dtype: jnp.dtype) -> Float[Array, "codes 2*k"]:
+    ones = codes.astype(dtype)
+    return jnp.concatenate([ones, 1 - ones], axis=-1)

@@ -1,0 +1,76 @@
+"""Runs a network over a stretch of any length, in chunks of a few fixed sizes."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from lara_jax.networks.base import Network
+
+
+class Frames(Protocol):
+    """Anything that is sliced like a `[time, channels]` array."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: slice, /) -> Float[np.ndarray, "rows channels"]: ...
+
+
+def infer(
+    network: Network,
+    frames: Frames,
+    scale: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    chunk_sizes: Sequence[int] | None = None,
+) -> Float[np.ndarray, "windows outputs"]:
+    """The logits of every window of frames that hold at least one, in full float32."""
+    graph, weights = nnx.split(network)
+    before, after = network.context
+    results: list[tuple[Array, int]] = []
+    for first, size, count in _chunks(
+        network.count_windows(len(frames)), chunk_sizes or network.chunk_sizes
+    ):
+        start = (first - before) * network.stride
+        length = network.span(before + size + after)
+        values = scale(frames[max(start, 0) : start + length])
+        margins = (max(-start, 0), length - len(values) - max(-start, 0))
+        segments = np.pad(np.zeros(len(values), np.int32), margins, constant_values=-1)
+        padded = np.pad(values, (margins, (0, 0))) if any(margins) else values
+        # The host prepares one chunk while the device computes the last, and no further ahead.
+        jax.block_until_ready(results[-1:])
+        results.append((_apply(graph, weights, padded, segments), count))
+    return np.concatenate(
+        [np.asarray(logits)[before : before + count] for logits, count in results]
+    )
+
+
+def even_chunk_size(network: Network, windows: int) -> int:
+    """One size that covers so many windows with little waste."""
+    return -(-windows // -(-windows // network.chunk_sizes[0]))
+
+
+def _chunks(windows: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Each chunk's first window, its size, and how many of its windows are real."""
+    first = 0
+    while (left := windows - first) > 0:
+        size = next((size for size in sizes if 2 * left > size), sizes[-1])
+        yield first, size, min(size, left)
+        first += size
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply(graph: nnx.GraphDef[Network], weights: Any, frames: Array, segments: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return nnx.merge(graph, weights)(frames[None], segments[None])[0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def advance(
+    graph: nnx.GraphDef[Network], weights: Any, state: Any, frames: Array, present: Array
+) -> tuple[Any, Float[Array, " outputs"]]:
+    """`Network.advance`, compiled once for all streams of a network."""
+    with jax.default_matmul_precision("highest"):
+        return nnx.merge(graph, weights).advance(state, frames, present)

@@ -1,0 +1,1 @@
+"""Labelling new recordings: as segments, as files, or live."""

@@ -1,0 +1,1 @@
+"""Results for people: on the console, as HTML pages and as CSV tables."""

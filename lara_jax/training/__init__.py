@@ -1,0 +1,1 @@
+"""Training. `step` and `augment` take plain arrays; `loop` is the whole run."""

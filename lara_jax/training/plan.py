@@ -1,0 +1,142 @@
+"""Turns a config and the data's summaries into a model's spec and a step's recipe."""
+
+import math
+import re
+import statistics
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from lara_jax import codebook
+from lara_jax.spec import ModelSpec
+from lara_jax.training.augment import Augmentation, Geometry
+from lara_jax.training.optimizers import OPTIMIZERS, SCHEDULES
+from lara_jax.training.step import Recipe
+from tfds_lara import lara
+from tfds_lara.dataset import Dataset, missing_splits
+from tfds_lara.errors import InputError
+from tfds_lara.names import vocabulary
+from tfds_lara.recording import match_columns
+from tfds_lara.summary import Summary
+
+_WINDOWS_A_SECOND = 10
+# An axis ends a name or stands alone in it: acc_x, AccX_L, x_wrist.
+_AXIS = re.compile(r"(?i:[xyz])$|(?<![A-Za-z])(?i:[xyz])(?![A-Za-z])|(?<=[a-z])[XYZ](?![A-Za-z])")
+_EULER_ANGLE = re.compile(r".*_R[XYZ]")
+
+
+def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
+    training = dataset.split("train")
+    if problems := missing_splits(dataset.summaries):
+        raise InputError(problems[0])
+    rates = [summary.rate_hz for summary in training if summary.rate_hz]
+    rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
+    classes = vocabulary(name for summary in dataset.summaries for name in summary.class_frames)
+    if set(classes) == set(lara.CLASSES):
+        classes = lara.CLASSES
+    channels, attributes = training[0].channels, training[0].attribute_names
+    if config.codebook and not attributes:
+        raise InputError("config.codebook needs labels with attribute columns")
+    if config.codebook:
+        codes = codebook.from_file(Path(config.codebook), classes, attributes)
+    else:
+        codes = codebook.from_labels(training, classes, attributes)
+    offset, scale = _scaling(training, channels, config.scaling)
+    return ModelSpec(
+        network=config.network,
+        settings=_network_settings(config, rate_hz),
+        channels=channels,
+        rate_hz=rate_hz,
+        class_names=classes,
+        attribute_names=attributes,
+        attribute_outputs=0 if config.head == "classes" else codes.shape[1] - 1,
+        class_outputs=0 if config.head == "attributes" else len(classes),
+        codebook=codes.tolist(),
+        offset=offset.tolist(),
+        scale=scale.tolist(),
+        labels=config.labels,
+    )
+
+
+def frames_at_rate(spec: ModelSpec, summary: Summary) -> int:
+    """About how many frames a recording has at the model's rate."""
+    ratio = spec.rate_hz / summary.rate_hz if spec.rate_hz and summary.rate_hz else 1
+    return math.ceil(summary.even_frames * ratio)
+
+
+def count_steps(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> tuple[int, int]:
+    """The steps of the whole run, and the steps between evaluations."""
+    frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
+    epoch = math.ceil(frames / spec.stride / config.batch_size)
+    steps = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
+    # An annealed run is at its best at the end, so it needs few looks on the way.
+    usual = epoch if config.schedule == "constant" else math.ceil(steps / 4)
+    return steps, config.eval_every or usual
+
+
+def derive_recipe(config: ConfigDict, spec: ModelSpec, steps: int) -> Recipe:
+    schedule = SCHEDULES[config.schedule](config.learning_rate, steps)
+    automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    offset, scale = np.array([spec.offset, spec.scale], np.float32)
+    return Recipe(
+        optimizer=OPTIMIZERS[config.optimizer](schedule, config.weight_decay),
+        run_length=min(config.run_length, config.batch_size),
+        augmentation=Augmentation(**config.augment.to_dict()),
+        geometry=Geometry(find_triples(spec.channels), offset, scale),
+        dtype=automatic if config.precision == "auto" else config.precision,
+        seed=config.seed,
+    )
+
+
+def find_triples(channels: Sequence[str]) -> np.ndarray:
+    """The channels whose names differ only in x, y and z. Euler angles are not vectors."""
+    groups: dict[tuple[str, str], dict[str, int]] = {}
+    for index, name in enumerate(channels):
+        if (axis := _AXIS.search(name)) and not _EULER_ANGLE.fullmatch(name):
+            groups.setdefault((name[: axis.start()], name[axis.end() :]), {})[axis[0].lower()] = (
+                index
+            )
+    triples = [[group[axis] for axis in "xyz"] for group in groups.values() if len(group) == 3]
+    return np.array(triples, np.int32).reshape(-1, 3)
+
+
+def data_checksum(dataset: Dataset) -> int:
+    """Changes if anything that training reads does. Steps and test recordings may change freely."""
+    used = [*dataset.split("train"), *dataset.split("validation")]
+    return zlib.crc32(repr([(s.name, s.split, s.rate_hz, s.checksum) for s in used]).encode())
+
+
+def _network_settings(config: ConfigDict, rate_hz: float | None) -> dict[str, Any]:
+    if rate_hz is None and (config.stride is None or config.look_ahead_seconds):
+        raise InputError("this config needs the sample rate: add rate_hz to recordings.csv")
+    rate_hz = rate_hz or _WINDOWS_A_SECOND
+    stride = config.stride or max(round(rate_hz / _WINDOWS_A_SECOND), 1)
+    settings = {"window": config.window or stride, "stride": stride, "dropout": config.dropout}
+    if config.network == "tcnn":
+        return settings | {"filters": config.filters, "units": [config.units] * 2}
+    seconds = config.look_ahead_seconds
+    look_ahead = None if seconds is None else int(seconds * rate_hz / stride + 1e-6)
+    return settings | {"width": config.width, "look_ahead": look_ahead}
+
+
+def _scaling(
+    summaries: Sequence[Summary], channels: Sequence[str], kind: str
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = [
+        np.array(summary.statistics)[:, match_columns(summary.channels, channels, "", "channel")]
+        for summary in summaries
+    ]
+    lows, highs, means, variances = np.stack(rows, axis=1)
+    weights = [summary.frames for summary in summaries]
+    offset, scale = lows.min(axis=0), highs.max(axis=0) - lows.min(axis=0)
+    constant = scale == 0
+    if kind == "standard":
+        offset = np.average(means, axis=0, weights=weights)
+        scale = np.sqrt(np.average(variances + (means - offset) ** 2, axis=0, weights=weights))
+    # The network learns nothing from a constant channel, so it must not react if that ever moves.
+    return offset, np.where(constant, 1e18, scale)

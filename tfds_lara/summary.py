@@ -1,0 +1,109 @@
+"""What is worth knowing about a recording without opening its frames."""
+
+import dataclasses
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfds_lara.errors import InputError
+from tfds_lara.grid import regrid
+from tfds_lara.recording import Recording, match_columns
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """Plain values, stored as JSON beside the records.
+
+    Attributes:
+      even_frames: the frames left once dropouts are bridged and gaps cut out.
+      statistics: rows of minimum, maximum, mean and variance, a column a channel.
+      codes: each class's index, followed by an attribute vector that it occurs with.
+      checksum: of the frames, times and labels.
+    """
+
+    name: str
+    subject: str
+    split: str
+    frames: int
+    even_frames: int
+    rate_hz: float | None
+    channels: Sequence[str]
+    statistics: Sequence[Sequence[float]]
+    class_frames: dict[str, int]
+    step_frames: dict[str, int]
+    attribute_names: Sequence[str]
+    codes: Sequence[Sequence[int]]
+    notes: Sequence[str]
+    checksum: int
+
+    @property
+    def person(self) -> str:
+        """Without a subject, each recording counts as a person."""
+        return self.subject or self.name
+
+
+def summarise(recording: Recording, split: str) -> Summary:
+    frames, classes = recording.frames[:], recording.classes
+    assert classes is not None
+    labels = classes[:, None].astype(np.int16)
+    if recording.attributes is not None:
+        labels = np.hstack([labels, recording.attributes])
+    changes = np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1
+    codes = np.unique(labels[[0, *changes]], axis=0)
+
+    checksum = 0
+    for array in (frames, labels, recording.clock and recording.clock.seconds):
+        if array is not None:
+            checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    grid = regrid(recording, recording.channels, recording.rate_hz)
+    return Summary(
+        name=recording.name,
+        subject=recording.subject,
+        split=split,
+        frames=len(frames),
+        even_frames=sum(map(len, grid.stretches)),
+        rate_hz=recording.rate_hz,
+        channels=recording.channels,
+        statistics=_statistics(frames),
+        class_frames=_counts(classes, recording.class_names),
+        step_frames=_counts(recording.steps, recording.step_names),
+        attribute_names=recording.attribute_names,
+        codes=codes[codes[:, 0] >= 0].tolist(),
+        notes=[*recording.notes, *grid.notes],
+        checksum=checksum,
+    )
+
+
+def disagreements(summaries: Sequence[Summary]) -> list[str]:
+    """Where recordings lack channels or attributes that others in the data set have."""
+    channels = dict.fromkeys(name for summary in summaries for name in summary.channels)
+    attributes = dict.fromkeys(name for summary in summaries for name in summary.attribute_names)
+    problems = []
+    for summary in summaries:
+        for found, wanted, what in (
+            (summary.channels, channels, "channel"),
+            (summary.attribute_names, attributes, "attribute"),
+        ):
+            try:
+                match_columns(found, list(wanted), summary.name, what)
+            except InputError as error:
+                problems.append(f"{error}, which other recordings have")
+    return problems
+
+
+def _statistics(frames: np.ndarray) -> list[list[float]]:
+    mean = frames.mean(axis=0, dtype=np.float64)
+    if np.isnan(mean).any():
+        mean = np.nanmean(frames, axis=0, dtype=np.float64)
+        frames = np.where(np.isnan(frames), mean.astype(np.float32), frames)
+    centred = frames - mean.astype(np.float32)
+    variance = np.einsum("tc,tc->c", centred, centred, dtype=np.float64) / len(frames)
+    return [row.tolist() for row in (frames.min(axis=0), frames.max(axis=0), mean, variance)]
+
+
+def _counts(indices: np.ndarray | None, names: Sequence[str]) -> dict[str, int]:
+    if indices is None:
+        return {}
+    counts = np.bincount(indices[indices >= 0], minlength=len(names))
+    return dict(zip(names, counts.tolist(), strict=True))
