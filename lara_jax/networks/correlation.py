@@ -11,11 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-TILE = 4
-WINOGRAD_TAPS = range(4, 10)
-
-# Points near the unit circle keep the float32 error of the transforms near 1e-6.
-_POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, 0.75, -4 / 3, 4 / 3, -0.75)
+# The transforms' rounding error grows with their size; up to here it stays near 1e-5 in float32.
+MOST_POINTS = 12
 
 
 def correlate_direct(
@@ -37,37 +34,64 @@ def correlate_native(
 
 
 def correlate_winograd(
-    signal: Float[Array, "batch time inputs"], kernel: Float[Array, "taps inputs outputs"]
-) -> Float[Array, "batch valid outputs"]:
-    """Equals `correlate_direct`, with `taps + 3` products for four outputs, not `4 * taps`."""
-    batch, time, inputs = signal.shape
-    taps, _, outputs = kernel.shape
-    valid = time - taps + 1
-    tiles, points = -(-valid // TILE), TILE + taps - 1
-    reach = -(-points // TILE)
-    to_points, kernel_to_points, from_points = (
-        jnp.asarray(matrix, signal.dtype) for matrix in _transforms(taps)
-    )
+    phases: Float[Array, "tile batch tiles *inputs"],
+    kernel: Float[Array, "taps flat_inputs outputs"],
+) -> Float[Array, "tile batch valid outputs"]:
+    """Gives the whole tiles of `correlate_direct`, in the layout of `to_phases`.
 
-    padded = jnp.pad(signal, ((0, 0), (0, (tiles + reach - 1) * TILE - time), (0, 0)))
-    phases = padded.reshape(batch, -1, TILE, inputs).transpose(2, 0, 1, 3)
-    tiled = jnp.concatenate(
-        [phases[: points - shift * TILE, :, shift : shift + tiles] for shift in range(reach)]
+    Tiles and kernel are transformed, multiplied point by point, and transformed back. That takes
+    `tile + taps - 1` products for a tile, in place of `tile * taps`.
+    """
+    tile, (taps, inputs, outputs) = len(phases), kernel.shape
+    to_points, kernel_to_points, from_points = (
+        jnp.asarray(matrix, phases.dtype) for matrix in _transforms(tile, taps)
     )
+    tiled = overlapping_tiles(phases, taps)
+    points, batch, tiles = tiled.shape[:3]
     left = (to_points @ tiled.reshape(points, -1)).reshape(points, -1, inputs)
     right = (kernel_to_points @ kernel.reshape(taps, -1)).reshape(points, inputs, outputs)
-    result = (from_points @ (left @ right).reshape(points, -1)).reshape(TILE, batch, tiles, outputs)
-    return result.transpose(1, 2, 0, 3).reshape(batch, -1, outputs)[:, :valid]
+    return (from_points @ (left @ right).reshape(points, -1)).reshape(tile, batch, tiles, outputs)
+
+
+def tiled_length(valid: int, tile: int, taps: int) -> int:
+    """The length of signal that gives at least so many outputs in whole tiles."""
+    return tile * (-(-valid // tile) + -(-(taps - 1) // tile))
+
+
+def to_phases(
+    signal: Float[Array, "batch time *inputs"], tile: int
+) -> Float[Array, "tile batch tiles *inputs"]:
+    """`phases[p, :, i]` is `signal[:, tile * i + p]`. Stacked layers can stay in this layout."""
+    return jnp.moveaxis(signal.reshape(len(signal), -1, tile, *signal.shape[2:]), 2, 0)
+
+
+def from_phases(
+    phases: Float[Array, "tile batch tiles inputs"],
+) -> Float[Array, "batch time inputs"]:
+    return phases.transpose(1, 2, 0, 3).reshape(phases.shape[1], -1, phases.shape[-1])
+
+
+def overlapping_tiles(
+    phases: Float[Array, "tile batch tiles *inputs"], taps: int
+) -> Float[Array, "points batch valid *inputs"]:
+    """Extends each tile by the `taps - 1` values that follow it."""
+    tile, points = len(phases), len(phases) + taps - 1
+    reach = -(-points // tile)
+    tiles = phases.shape[2] - reach + 1
+    return jnp.concatenate(
+        [phases[: points - shift * tile, :, shift : shift + tiles] for shift in range(reach)]
+    )
 
 
 @functools.cache
-def _transforms(taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _transforms(tile: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Toom-Cook matrices: correlation is the transpose of a product of two polynomials."""
-    count = TILE + taps - 1
-    points = np.array(_POINTS[: count - 1])
+    count = tile + taps - 1
+    # Points spread evenly over the projective line keep the matrices well conditioned.
+    angles = np.pi * np.arange(count)[:, None] / count
 
     def evaluate(terms: int) -> np.ndarray:
-        at_infinity = np.eye(terms)[-1]
-        return np.vstack([np.vander(points, terms, increasing=True), at_infinity])
+        powers = np.arange(terms)
+        return np.sin(angles) ** powers * np.cos(angles) ** powers[::-1]
 
-    return np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(TILE).T
+    return np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(tile).T

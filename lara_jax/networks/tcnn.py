@@ -14,11 +14,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lara_jax.networks.base import Layer, Network, dropout
 from lara_jax.networks.correlation import (
-    TILE,
-    WINOGRAD_TAPS,
+    MOST_POINTS,
     correlate_direct,
     correlate_native,
     correlate_winograd,
+    from_phases,
+    overlapping_tiles,
+    tiled_length,
+    to_phases,
 )
 
 CONVOLUTIONS = 4
@@ -28,8 +31,10 @@ _CPU_ROWS = 2**14
 _ACCELERATOR_ROWS = 2**22
 # Transforming the dense kernel pays only if enough windows use it.
 _WINOGRAD_WINDOWS = 192
+_FRAMES_A_TILE, _WINDOWS_A_TILE = 8, 4
 
 _Correlate = Callable[[Array, Array], Array]
+_Features = Callable[[Array, int], Array]
 
 
 class TCNN(Network):
@@ -70,27 +75,27 @@ class TCNN(Network):
 
     def sums_on_cpu(
         self, frames: Float[Array, "batch time channels"]
-    ) -> Float[Array, "batch _ units"]:
+    ) -> Float[Array, "batch windows units"]:
         """The first dense layer's sums, by Winograd's method where that pays."""
         batch, time, _ = frames.shape
         windows, taps = self.count_windows(time), self.convolutions[0].kernel.shape[0]
         exact = frames.dtype in (jnp.float32, jnp.float64)  # The transforms magnify rounding.
-        many = windows >= TILE and batch * windows >= _WINOGRAD_WINDOWS
-
-        def choose(pays: bool) -> _Correlate:
-            return correlate_winograd if exact and pays else correlate_direct
-
-        convolve, slide = (
-            choose(taps in WINOGRAD_TAPS),
-            choose(many and self._blocks in WINOGRAD_TAPS),
-        )
-        return self._sums(frames, convolve, slide, _CPU_ROWS)
+        many = windows >= _WINDOWS_A_TILE and batch * windows >= _WINOGRAD_WINDOWS
+        features = functools.partial(self._features, correlate=correlate_direct)
+        if exact and 1 < taps <= MOST_POINTS - _FRAMES_A_TILE + 1:
+            features = self._features_in_phases  # type: ignore[assignment]
+        blocks, slide = windows + self._blocks - 1, _slide_directly
+        if exact and many and 2 < self._blocks <= MOST_POINTS - _WINDOWS_A_TILE + 1:
+            blocks, slide = tiled_length(windows, _WINDOWS_A_TILE, self._blocks), _slide_by_winograd
+        return self._sums(frames, features, slide, blocks, _CPU_ROWS)
 
     def sums_natively(
         self, frames: Float[Array, "batch time channels"]
-    ) -> Float[Array, "batch _ units"]:
+    ) -> Float[Array, "batch windows units"]:
         """The first dense layer's sums, with the back end's own convolution."""
-        return self._sums(frames, correlate_native, correlate_direct, _ACCELERATOR_ROWS)
+        features = functools.partial(self._features, correlate=correlate_native)
+        blocks = self.count_windows(frames.shape[1]) + self._blocks - 1
+        return self._sums(frames, features, _slide_directly, blocks, _ACCELERATOR_ROWS)
 
     def initial_state(self) -> list[Array]:
         """The last inputs of each convolution, then those of the first dense layer."""
@@ -116,38 +121,61 @@ class TCNN(Network):
     def _blocks(self) -> int:
         return -(-self.sliding.kernel.shape[1] // self.stride)
 
-    def _sums(self, frames: Array, convolve: _Correlate, slide: _Correlate, rows: int) -> Array:
+    def _sums(
+        self, frames: Array, features: _Features, slide: _Correlate, blocks: int, rows: int
+    ) -> Array:
+        """Adds up what each group of sensor channels gives to the first dense layer."""
         batch, time, channels = frames.shape
-        windows, (_, length, filters, units) = self.count_windows(time), self.sliding.kernel.shape
+        windows, (_, _, filters, units) = self.count_windows(time), self.sliding.kernel.shape
         group = max(
             size
             for size in range(1, channels + 1)
             if channels % size == 0 and (size == 1 or size * batch * time <= rows)
         )
-        # A stride that does not divide the window leaves a last block that is partly zeros.
-        padding = ((0, 0), (0, self._blocks * self.stride - length), (0, 0))
 
         def contribution(signals: Array, kernels: Array) -> Array:
-            values = signals.reshape(group * batch, -1, 1)
-            for layer in self.convolutions:
-                values = _convolve(
-                    layer, values, convolve if values.shape[-1] > 1 else correlate_direct
-                )
-            blocks = jnp.pad(values, padding).reshape(group, batch, -1, self.stride * filters)
-            kernels = jnp.pad(kernels.astype(frames.dtype), (*padding, (0, 0)))
-            sums = jax.vmap(slide)(blocks, kernels.reshape(group, self._blocks, -1, units))
-            return sums.sum(0, dtype=self.sliding.bias.dtype)
+            values = features(signals.reshape(group * batch, -1), blocks * self.stride)
+            # A stride that does not divide the window leaves a last block that is partly zeros.
+            kernels = kernels.reshape(group, -1, filters, units)
+            kernels = _resized(kernels, self._blocks * self.stride)
+            sums = jax.vmap(slide)(
+                values.reshape(group, batch, blocks, self.stride, filters),
+                kernels.astype(frames.dtype).reshape(group, self._blocks, -1, units),
+            )
+            return sums[:, :, :windows].sum(0, dtype=self.sliding.bias.dtype)
 
-        signals = frames[:, : self.span(windows)].transpose(2, 0, 1)
+        inputs = (frames[:, : self.span(windows)].transpose(2, 0, 1), self.sliding.kernel[...])
         if group == channels:
-            return contribution(signals, self.sliding.kernel[...])
+            return contribution(*inputs)
+        if group > 1:  # Even a reshape that changes nothing would copy the kernel.
+            inputs = jax.tree.map(lambda x: x.reshape(-1, group, *x.shape[1:]), inputs)
         # Recomputing a group's activations in cache is quicker than fetching them from memory.
         recomputed = jax.checkpoint(contribution, prevent_cse=False)
-        groups = (x.reshape(-1, group, *x.shape[1:]) for x in (signals, self.sliding.kernel[...]))
         nothing = jnp.zeros((batch, windows, units), self.sliding.bias.dtype)
-        return jax.lax.scan(lambda sums, x: (sums + recomputed(*x), None), nothing, tuple(groups))[
-            0
-        ]
+        return jax.lax.scan(lambda sums, x: (sums + recomputed(*x), None), nothing, inputs)[0]
+
+    def _features(self, signals: Array, length: int, correlate: _Correlate) -> Array:
+        """`[rows, time]` to `[rows, length, filters]`; what lies past the signals is filler."""
+        lost = self.window - self.sliding.kernel.shape[1]
+        first, *others = self.convolutions
+        values = _convolve(first, _resized(signals, length + lost)[..., None], correlate_direct)
+        for layer in others:
+            values = _convolve(layer, values, correlate)
+        return values
+
+    def _features_in_phases(self, signals: Array, length: int) -> Array:
+        """Equals `_features`. The rows run end to end, and each layer loses one tile in all."""
+        (rows, time), (first, *others) = signals.shape, self.convolutions
+        spacing = max(time, length)
+        tile = _FRAMES_A_TILE
+        tiles = -(-rows * spacing // tile) + CONVOLUTIONS
+        line = _resized(_resized(signals, spacing).reshape(1, -1), tile * tiles)
+        tiled = overlapping_tiles(to_phases(line, tile), len(first.kernel))
+        taps = jnp.stack([tiled[tap : tap + tile] for tap in range(len(first.kernel))])
+        values = jax.nn.relu(first.add_bias(jnp.tensordot(taps, first.kernel[:, 0], (0, 0))))
+        for layer in others:
+            values = _convolve(layer, values, correlate_winograd)
+        return from_phases(values)[0, : rows * spacing].reshape(rows, spacing, -1)[:, :length]
 
     def _classify(self, sums: Array, key: PRNGKeyArray | None) -> Array:
         keys = (None, None) if key is None else jax.random.split(key)
@@ -159,3 +187,18 @@ class TCNN(Network):
 
 def _convolve(layer: Layer, values: Array, correlate: _Correlate) -> Array:
     return jax.nn.relu(layer.add_bias(correlate(values, layer.kernel[...].astype(values.dtype))))
+
+
+def _slide_directly(blocks: Array, kernel: Array) -> Array:
+    return correlate_direct(blocks.reshape(*blocks.shape[:2], -1), kernel)
+
+
+def _slide_by_winograd(blocks: Array, kernel: Array) -> Array:
+    return from_phases(correlate_winograd(to_phases(blocks, _WINDOWS_A_TILE), kernel))
+
+
+def _resized(rows: Array, length: int) -> Array:
+    """Rows cut, or padded with zeros, to a length."""
+    return jnp.pad(
+        rows[:, :length], ((0, 0), (0, max(length - rows.shape[1], 0)), *[(0, 0)] * (rows.ndim - 2))
+    )
