@@ -17,7 +17,7 @@ _CHOICES = {
     "network": ("tcnn", "tcn"),
     "head": ("attributes", "classes", "both"),
     "scaling": ("range", "standard"),
-    "labels": ("majority", "authors"),
+    "labels": ("majority", "centre", "authors"),
     "modality": ("mocap", "mbientlab", "motionminers"),
     "optimizer": ("rmsprop", "adamw", "muon"),
     "schedule": ("constant", "anneal"),
@@ -116,7 +116,7 @@ def checked(config: ConfigDict) -> ConfigDict:
 
 def flatten(fields: Mapping[str, object]) -> dict[str, object]:
     """Nested fields by their dotted names."""
-    flat = {}
+    flat: dict[str, object] = {}
     for name, value in fields.items():
         inner = flatten(value) if isinstance(value, dict) else {"": value}
         flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner.items()}
@@ -128,7 +128,8 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
     if field not in fields:
         raise InputError(f"unknown config field '{field}'; the fields are {', '.join(fields)}")
     try:
-        config[field] = text if isinstance(fields[field], str) else ast.literal_eval(text)
+        value = text if isinstance(fields[field], str) else ast.literal_eval(text)
+        config.update_from_flattened_dict({field: value})
     except (ValueError, SyntaxError, TypeError):
         kind = "a whole number" if config.get_type(field.split(".")[0]) is int else "a number"
         raise InputError(f"config.{field} takes {kind}, not '{text}'") from None

@@ -29,7 +29,7 @@ def align(spec: ModelSpec, recording: Recording) -> Recording:
     else:
         attributes = (classes[:, None] == np.arange(len(spec.class_names))).astype(np.uint8)
     recording = dataclasses.replace(recording, classes=classes, attributes=attributes)
-    if spec.labels == "majority":
+    if spec.labels != "authors":
         return recording
     kept = classes >= 0
     return dataclasses.replace(
@@ -42,13 +42,30 @@ def align(spec: ModelSpec, recording: Recording) -> Recording:
     )
 
 
+def target_windows(
+    spec: ModelSpec, recording: Recording, stretch: Stretch, stride: int
+) -> tuple[Int[np.ndarray, " windows"], UInt8[np.ndarray, "windows attributes"]]:
+    """What the network and the decoders learn: `label_windows`, or the centre frame's labels.
+
+    A majority never names an activity that is much shorter than the window; the centre does.
+    """
+    if spec.labels != "centre":
+        return label_windows(spec, recording, stretch, stride)
+    assert recording.classes is not None
+    assert recording.attributes is not None
+    firsts = np.arange(0, len(stretch) - spec.window + 1, stride)
+    centres = stretch.source_rows()[firsts + spec.window // 2]
+    return recording.classes[centres], recording.attributes[centres]
+
+
 def label_windows(
     spec: ModelSpec, recording: Recording, stretch: Stretch, stride: int
 ) -> tuple[Int[np.ndarray, " windows"], UInt8[np.ndarray, "windows attributes"]]:
-    """The class and attributes of each window of a stretch of an aligned recording.
+    """The class and attributes that score each window of a stretch of an aligned recording.
 
     A window's class is the commonest among its frames, the lowest of equals, or -1 if unlabelled
-    frames outnumber it. An attribute holds if it does in most of the labelled frames.
+    frames outnumber it. An attribute holds if it does in most frames of that class: a majority
+    over all frames would mix two activities' attributes into the vector of a third.
     """
     assert recording.classes is not None
     assert recording.attributes is not None
@@ -61,8 +78,13 @@ def label_windows(
         return totals[firsts + spec.window] - totals[firsts]
 
     votes = count(classes[:, None] == np.array([*range(unlabelled), -1]))
-    holds = count(recording.attributes[rows] * (classes >= 0)[:, None])
-    labelled = spec.window - votes[:, unlabelled:]
-    attributes = holds > 0 if spec.labels == "authors" else 2 * holds > labelled
-    winners = votes.argmax(axis=1).astype(np.int32)
+    winners, flags = votes.argmax(axis=1).astype(np.int32), recording.attributes[rows]
+    if spec.labels == "authors":
+        attributes = count(flags) > 0
+    else:
+        attributes = np.zeros((len(firsts), flags.shape[1]), bool)
+        for label in np.unique(winners[winners < unlabelled]):
+            own = winners == label
+            holds = count(flags * (classes == label)[:, None])[own]
+            attributes[own] = 2 * holds > votes[own, label, None]
     return np.where(winners == unlabelled, -1, winners), attributes.astype(np.uint8)

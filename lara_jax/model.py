@@ -37,7 +37,7 @@ class Windows:
         return values[self.centres.astype(np.int64)]
 
     def nearest(self) -> Int[np.ndarray, " rows"]:
-        """For each row, the window with the nearest centre. It looks across no gap if it need not."""
+        """For each row, the window with the nearest centre. Its own stretch's windows go first."""
         borders = (self.centres[1:] + self.centres[:-1]) / 2
         firsts = np.array([stretch.rows.start for stretch in self.grid.stretches])
         later = np.flatnonzero(self.starts)[1:]

@@ -129,7 +129,8 @@ class Recognizer:
                 (len(recording.frames), len(self.step_names)),
             ):
                 raise InputError(
-                    f"steps has shape {given.shape}, for {len(recording.frames)} frames and {len(self.step_names)} known steps"
+                    f"steps has shape {given.shape}, for {len(recording.frames)} frames "
+                    f"and {len(self.step_names)} known steps"
                 )
             if given.ndim == 2:
                 if not (np.isfinite(given) & (given >= 0)).all():
@@ -149,8 +150,12 @@ class Recognizer:
         return recording, reported
 
     def _with_named_steps(self, recording: Recording, steps: list[str | int | None]) -> Recording:
-        known = {None: "", -1: "", **dict(enumerate(self.step_names))}
-        names = {step: known.get(step, str(step)) for step in dict.fromkeys(steps)}  # type: ignore[arg-type]
+        known: dict[object, str] = {
+            None: "",
+            -1: "",
+        }
+        known.update(enumerate(self.step_names))
+        names = {step: known.get(step, str(step)) for step in dict.fromkeys(steps)}
         distinct = tuple(filter(None, dict.fromkeys(names.values())))
         index = dict(zip(names, positions(names.values(), distinct), strict=True))
         return dataclasses.replace(

@@ -17,7 +17,7 @@ from tfds_lara.errors import InputError
 class ModelSpec:
     """Plain values, stored as JSON.
 
-    The network's outputs are `attribute_outputs` attribute logits, then `class_outputs` class logits.
+    The outputs are `attribute_outputs` attribute logits, then `class_outputs` class logits.
 
     Attributes:
       settings: the network's keyword arguments, other than channels and outputs.
@@ -25,7 +25,7 @@ class ModelSpec:
       codebook: rows of a class's index, then an attribute vector.
       offset, scale: a frame enters the network as `(frame - offset) / scale`.
       clip: whether scaled values outside 0 to 1 are replaced, as the LARa authors' networks expect.
-      labels: how frames' labels become a window's: `majority` or `authors`.
+      labels: how frames' labels become a window's: `majority`, `centre` or `authors`.
     """
 
     network: str

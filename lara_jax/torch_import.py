@@ -56,7 +56,8 @@ def import_checkpoint(
     )
     if modality is None or len(channels) != config.get("NB_sensor_channels"):
         raise InputError(
-            f"{file} takes {config.get('NB_sensor_channels')} channels: the scaling file must name just those of LARa"
+            f"{file} takes {config.get('NB_sensor_channels')} channels: "
+            "the scaling file must name just those of LARa"
         )
 
     has_attributes, outputs = config["output"] == "attribute", len(weights["fc5.bias"])
@@ -127,7 +128,8 @@ def _load(file: Path) -> tuple[Mapping[str, Any], dict[str, np.ndarray], Any]:
     for field, supported in _SUPPORTED.items():
         if field in config and config[field] not in supported:
             raise InputError(
-                f"{file} has {field} = {config[field]}; only {' or '.join(map(str, supported))} can be imported"
+                f"{file} has {field} = {config[field]}; "
+                f"only {' or '.join(map(str, supported))} can be imported"
             )
     if missing := [field for field in ("output", "sliding_window_length") if field not in config]:
         raise InputError(f"{file} lacks {listing(missing)} in its network_config")

@@ -78,7 +78,7 @@ class Workdir:
                     f"{self.path} has format version {version}, and this lara-jax reads up to "
                     f"{FORMAT_VERSION}: upgrade lara-jax"
                 )
-            return Run(**fields | {"spec": ModelSpec(**fields["spec"])})
+            return Run(ModelSpec(**fields.pop("spec")), **fields)
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.run_file} is damaged ({error!r})") from None
 

@@ -15,6 +15,7 @@ from tfds_lara import records
 from tfds_lara.builder import Lara
 from tfds_lara.catalog import SPLITS, scan
 from tfds_lara.errors import InputError
+from tfds_lara.files import find, folders
 from tfds_lara.recording import Recording
 from tfds_lara.summary import Summary, disagreements
 
@@ -82,13 +83,18 @@ def prepare(
     summaries = tuple(Summary(**fields) for fields in builder.info.metadata["recordings"])
     if problems := disagreements(summaries):
         raise InputError("\n".join(problems))
-    places = {}
+    places: dict[str, tuple[Any, int]] = {}
     for split, data in builder.as_data_source().items():
         names = (summary.name for summary in summaries if summary.split == split)
         places |= {name: (data, index) for index, name in enumerate(names)}
-    simulated = source is not None and Path(source, SIMULATED_MARK).exists()
+    simulated = source is not None and is_simulated(Path(source))
     dealt = bool(builder.info.metadata["dealt"])
     return Dataset(builder.builder_config.name, source, summaries, dealt, simulated, places)
+
+
+def is_simulated(source: Path) -> bool:
+    """Whether a folder or a zip holds the mark that `simulate` leaves."""
+    return any(find(directory, SIMULATED_MARK) for directory in folders(source))
 
 
 def splits_by_person(summaries: Sequence[Summary]) -> dict[str, list[str]]:

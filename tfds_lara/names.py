@@ -63,6 +63,8 @@ def aligned(rows: Sequence[Sequence[str]], right: Sequence[bool] = ()) -> list[s
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.rjust if flag else str.ljust for flag in right or [False] * len(widths)]
     return [
-        "  ".join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip()
+        "  ".join(
+            pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)
+        ).rstrip()
         for row in rows
     ]

@@ -56,7 +56,7 @@ def simulate(person: int, take: int, frames: int) -> Recording:
 
     phase = 2 * np.pi * own.uniform(0.8, 1.1) * np.arange(frames) / _MOCAP.rate_hz
     causes = np.column_stack([attributes, attributes[:, _GAIT] * np.sin(phase)])
-    # Fidgeting moves the body in the same ways that work does, which makes single windows ambiguous.
+    # Fidgeting moves the body as work does, which makes single windows ambiguous.
     causes = _smoothed(causes, 60) + 4 * _smoothed(rng.normal(size=causes.shape), 150)
     pose = 10 * shared.normal(size=shape[1]) + 0.5 * own.normal(size=shape[1])
     values = 10 * (pose + causes @ effects) + rng.standard_normal((frames, shape[1]), np.float32)
@@ -77,7 +77,7 @@ def simulate(person: int, take: int, frames: int) -> Recording:
 
 
 def write_v1(recording: Recording, folder: Path, decimals: int = 4) -> None:
-    """Writes `_norm_data.csv`, `_labels.csv` and `_steps.csv`. LARa's own files have 18 decimals."""
+    """Writes `_norm_data.csv`, `_labels.csv` and `_steps.csv`. LARa's files have 18 decimals."""
     assert recording.classes is not None
     assert recording.steps is not None
     folder.mkdir(parents=True, exist_ok=True)

@@ -165,5 +165,5 @@ def _first_impossible(
     for window, (row, matrix) in enumerate(zip(scores, index, strict=True)):
         reachable = np.isfinite(matrices[matrix][reachable]).any(axis=0) & np.isfinite(row)
         if not reachable.any():
-            break
-    return window
+            return window
+    return len(scores) - 1

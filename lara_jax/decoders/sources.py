@@ -159,7 +159,7 @@ def _forest(
 
 
 def _in_blocks(kernel: Callable[[np.ndarray], jax.Array], rows: np.ndarray) -> np.ndarray:
-    """Calls a kernel with two shapes only, a stream's and a file's, so that no length recompiles."""
+    """Calls a kernel with a stream's shape or a file's only, so that no length recompiles."""
     size = _BLOCK if len(rows) > _SMALL_BLOCK else _SMALL_BLOCK
     padded = np.pad(rows.astype(np.float32), ((0, -len(rows) % size), (0, 0)))
     results = [kernel(block) for block in padded.reshape(-1, size, rows.shape[1])]
@@ -168,9 +168,8 @@ def _in_blocks(kernel: Callable[[np.ndarray], jax.Array], rows: np.ndarray) -> n
 
 def _fitted_sources(prefix: str, paper: bool) -> dict[str, Source]:
     def forest(by_step: bool) -> Source:
-        apply, fit = (
-            functools.partial(f, paper=paper, by_step=by_step) for f in (_forest, _fit_forest)
-        )
+        apply = functools.partial(_forest, paper=paper, by_step=by_step)
+        fit = functools.partial(_fit_forest, paper=paper, by_step=by_step)
         return Source(apply, fit, step_free=f"{prefix}forest" if by_step else "")
 
     gaussians = Source(

@@ -60,7 +60,7 @@ def evaluate(
             if split == "validation"
             else run_split(model, dataset, split, decoders.step_names)
         )
-        if outputs is None or (outputs.windows.classes < 0).all():
+        if outputs is None or (outputs.classes < 0).all():
             raise InputError("\n".join([f"the {split} split has no labelled window", *notes]))
 
         results, predicted = _score(decoders, outputs, classes_by_step, step_noise)
@@ -141,7 +141,7 @@ def _score(
         "decoders": scores,
         "class_names": list(spec.class_names),
         "attributes": scoring.attribute_scores(spec, outputs),
-        "windows": int((windows.classes >= 0).sum()),
+        "windows": int((outputs.classes >= 0).sum()),
         "windows_without_step": int((~has_steps).sum()),
         "estimated_step_error": error,
         "notes": notes,

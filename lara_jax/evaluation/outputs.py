@@ -8,7 +8,7 @@ from jaxtyping import Int, UInt8
 from tqdm import tqdm
 
 from lara_jax.decoders.sequences import Sequences
-from lara_jax.labels import align, label_windows
+from lara_jax.labels import align, label_windows, target_windows
 from lara_jax.model import Model, place_windows
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import translate
@@ -36,9 +36,13 @@ class RecordingFrames:
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
-    """A step that the decoders do not know is `UNKNOWN_STEP`."""
+    """A split's windows with the decoders' targets, and the labels that score them.
+
+    A step that the decoders do not know is `UNKNOWN_STEP`.
+    """
 
     windows: Sequences
+    classes: Int[np.ndarray, " windows"]
     attributes: UInt8[np.ndarray, "windows attributes"]
     recordings: Sequence[RecordingFrames]
 
@@ -49,7 +53,7 @@ def run_split(
     """The split's outputs, if it has a window, and notes on what was passed over."""
     spec, summaries = model.spec, dataset.split(split)
     people = sorted({summary.person for summary in summaries})
-    parts, attributes, recordings, notes, offset = [], [], [], [], 0
+    parts, labels, recordings, notes, offset = [], [], [], [], 0
     for number, summary in enumerate(
         tqdm(summaries, split, unit=" recordings", disable=None, leave=False)
     ):
@@ -62,9 +66,7 @@ def run_split(
                 f"{summary.name}: too short for a window of {spec.window} frames, not scored"
             )
             continue
-        classes, flags = zip(
-            *(label_windows(spec, recording, s, spec.stride) for s in stretches), strict=True
-        )
+        classes = [target_windows(spec, recording, s, spec.stride)[0] for s in stretches]
         steps = np.full(count, -1, np.int32)
         if recording.steps is not None:
             steps = translate(
@@ -85,12 +87,12 @@ def run_split(
                 np.diff(firsts, append=len(nearest)),
             )
             recordings.append(RecordingFrames(summary.name, summary.person, summary.rate_hz, *runs))
-            attributes += flags
+            labels += [label_windows(spec, recording, s, spec.stride) for s in stretches]
         offset += count
     if not parts:
         return None, notes
-    return Outputs(
-        Sequences.join(parts),
-        np.concatenate(attributes or [np.empty((0, 0), np.uint8)]),
-        recordings,
-    ), notes
+    truth, attributes = map(
+        np.concatenate,
+        zip(*labels or [(np.empty(0, int), np.empty((0, 0), np.uint8))], strict=True),
+    )
+    return Outputs(Sequences.join(parts), truth, attributes, recordings), notes

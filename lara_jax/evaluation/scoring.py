@@ -25,13 +25,13 @@ def frame_confusion(
 def headline(outputs: Outputs, predicted: Predicted, classes: int) -> dict[str, float]:
     """Accuracy and F1, over windows and over frames."""
     frames = metrics.overall_scores(frame_confusion(outputs.recordings, predicted, classes))
-    windows = metrics.overall_scores(metrics.confusion(outputs.windows.classes, predicted, classes))
+    windows = metrics.overall_scores(metrics.confusion(outputs.classes, predicted, classes))
     return windows | {f"frame_{name}": score for name, score in frames.items()}
 
 
 def decoder_scores(spec: ModelSpec, outputs: Outputs, predicted: Predicted) -> dict[str, Any]:
     classes = len(spec.class_names)
-    matrix = metrics.confusion(outputs.windows.classes, predicted, classes)
+    matrix = metrics.confusion(outputs.classes, predicted, classes)
     by_class = metrics.class_scores(matrix)
     people = {}
     for person in sorted({recording.person for recording in outputs.recordings}):
@@ -54,8 +54,8 @@ def decoder_scores(spec: ModelSpec, outputs: Outputs, predicted: Predicted) -> d
 
 
 def attribute_scores(spec: ModelSpec, outputs: Outputs) -> dict[str, dict[str, float]]:
-    """How well the network predicts each attribute of the labelled windows, at a threshold of 0.5."""
-    labelled, scores = outputs.windows.classes >= 0, {}
+    """How well the network predicts each attribute, at a threshold of 0.5."""
+    labelled, scores = outputs.classes >= 0, {}
     for index, name in enumerate(
         (spec.attribute_names or spec.class_names)[: spec.attribute_outputs]
     ):

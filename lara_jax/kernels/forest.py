@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
 
 from lara_jax.kernels import numerics
+from lara_jax.shapes import Array, Float, Int
 
 _WINDOWS_AT_ONCE = 8192
 
@@ -51,8 +51,8 @@ def forest_from_sklearn(estimator: Any, num_classes: int) -> Forest:
         roots.append(roots[-1] + len(order))
     depths = [member.tree_.max_depth for member in estimator.estimators_]
     arrays = (
-        np.int32(roots[:-1]),
-        np.int32(depths),
+        np.array(roots[:-1], np.int32),
+        np.array(depths, np.int32),
         *map(np.concatenate, zip(*parts, strict=True)),
     )
     return Forest(*jax.device_put(arrays))

@@ -4,9 +4,9 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Shaped
 
 from lara_jax.kernels import numerics
+from lara_jax.shapes import Array, Float, Int, Shaped
 
 CODES_AT_ONCE = 1024
 WINDOWS_AT_ONCE = 1024

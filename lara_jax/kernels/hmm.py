@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
 
 from lara_jax.kernels import numerics
 from lara_jax.kernels.numerics import FLOOR, IMPOSSIBLE, floored, logsumexp, unfloored
+from lara_jax.shapes import Array, Bool, Float, Int
 
 Initial = Float[Array, " states"]
 Transitions = Float[Array, "*steps states states"]
@@ -169,19 +169,17 @@ def _forward(
     initial, evidence = floored(log_initial), floored(log_likelihoods)
     is_first = jnp.arange(len(evidence)) == (0 if mask is None else mask.argmax())
 
-    def step(
-        belief: Array, window: tuple[Array, Array, Steps, Mask]
-    ) -> tuple[Array, tuple[Array, Array]]:
+    def step(belief: Array, window: tuple[Array, Array, Steps, Mask]) -> tuple[Array, HMMPosterior]:
         likelihoods, first, index, present = window
         predicted = jnp.where(first, initial, add(belief[:, None] + _pick(tables, index), 0))
         updated, score = _update(predicted, likelihoods, add)
         belief = _keep(present, updated, belief)
-        return belief, (belief, _keep(present, score, jnp.zeros_like(score)))
+        return belief, HMMPosterior(belief, _keep(present, score, jnp.zeros_like(score)))
 
     if mask is not None:
         evidence = jnp.where(mask[:, None], evidence, 0)
-    _, (beliefs, scores) = jax.lax.scan(step, initial, (evidence, is_first, steps, mask))
-    return beliefs, unfloored(scores.sum())
+    _, each = jax.lax.scan(step, initial, (evidence, is_first, steps, mask))
+    return each.log_probs, unfloored(each.log_likelihood.sum())
 
 
 def _update(predicted: Array, likelihoods: Array, add: _Reduction) -> tuple[Array, Array]:

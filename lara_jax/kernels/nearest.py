@@ -4,10 +4,10 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Shaped
 
 from lara_jax.kernels import numerics
 from lara_jax.kernels.gdap import CODES_AT_ONCE, WINDOWS_AT_ONCE
+from lara_jax.shapes import Array, Float, Int, Shaped
 
 
 @functools.partial(jax.jit, static_argnames="num_classes")

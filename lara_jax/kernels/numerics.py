@@ -10,7 +10,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, Int, Shaped
+
+from lara_jax.shapes import Array, Float, Int, Shaped
 
 FLOOR = -1e30
 IMPOSSIBLE = FLOOR / 2

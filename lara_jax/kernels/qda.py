@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
 
 from lara_jax.kernels import numerics
+from lara_jax.shapes import Array, Float, Int
 
 _WINDOWS_AT_ONCE = 4096
 
@@ -56,7 +56,9 @@ def gaussian_fit(
 
     scatters = jax.lax.map(scatter, (member, means))
     present = (labels[None] == jnp.arange(num_classes)[:, None]).any(1).astype(features.dtype)
-    pooled = numerics.einsum("c,cij->ij", present, scatters) / jnp.maximum(present @ counts, 1)
+    pooled = numerics.einsum("c,cij->ij", present, scatters) / jnp.maximum(
+        (present * counts).sum(), 1
+    )
     covariances = (scatters + shrinkage * pooled[None]) / (counts + shrinkage)[:, None, None]
 
     # Rounding makes a singular covariance slightly indefinite, in proportion to its size.

@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
 
 class Network(nnx.Module, abc.ABC):

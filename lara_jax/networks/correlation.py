@@ -9,7 +9,8 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+
+from lara_jax.shapes import Array, Float
 
 # The transforms' rounding error grows with their size; up to here it stays near 1e-5 in float32.
 MOST_POINTS = 12

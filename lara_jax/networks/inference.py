@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float
 
 from lara_jax.networks.base import Network
+from lara_jax.shapes import Array, Float
 
 
 class Frames(Protocol):

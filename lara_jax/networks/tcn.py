@@ -1,13 +1,13 @@
-"""A small, fully convolutional network with long context: residual blocks of dilated convolutions."""
+"""A small network with long context: residual blocks of dilated convolutions."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lara_jax.networks.base import Layer, Network, dropout
+from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
 # From one frame to the next a scaled signal changes far less than its range.
 _CHANGE_GAIN = 3.0

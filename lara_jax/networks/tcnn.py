@@ -10,7 +10,6 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from lara_jax.networks.base import Layer, Network, dropout
 from lara_jax.networks.correlation import (
@@ -23,6 +22,7 @@ from lara_jax.networks.correlation import (
     tiled_length,
     to_phases,
 )
+from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
 CONVOLUTIONS = 4
 

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,9 +27,17 @@ _COLUMNS = {
 
 def export(spec: ModelSpec, recording: Recording, segments: Sequence[Segment]) -> dict[str, bytes]:
     """The files' contents by their names."""
-    rows = [
-        (s.start_frame, s.end_frame, s.activity, s.start, s.end, round(s.confidence, 4), s.step)
-        + tuple(int(name in s.attributes) for name in spec.attribute_names)
+    rows: list[tuple[Any, ...]] = [
+        (
+            s.start_frame,
+            s.end_frame,
+            s.activity,
+            s.start,
+            s.end,
+            round(s.confidence, 4),
+            s.step,
+            *(int(name in s.attributes) for name in spec.attribute_names),
+        )
         for s in segments
     ]
     schema = _COLUMNS | dict.fromkeys(spec.attribute_names, pl.UInt8)

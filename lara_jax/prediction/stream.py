@@ -64,6 +64,7 @@ class Stream:
         self.delay_frames = self._spec.window // 2 + self._ahead * self._spec.stride
         self.unknown_steps = self._received = 0
         self._events: list[tuple[int, str | None]] = [(0, None)]
+        self._dropout_length: float = 0
         self._restart()
         # Everything compiles here, so that the first frames are served as fast as the rest.
         self.push(np.tile(self._spec.offset, (self._spec.window, 1)))
@@ -103,11 +104,15 @@ class Stream:
 
     def _restart(self) -> None:
         spec = self._spec
-        self._state, self._belief = self._network.initial_state(), None
+        self._state = self._network.initial_state()
+        self._belief: np.ndarray | None = None
         # Leading zeros make every window end with a stride.
         self._buffer = np.zeros((-spec.window % spec.stride, len(spec.channels)), np.float32)
-        self._consumed, self._origin = -len(self._buffer), None
-        self._last, self._dropout, self._dropout_length = self._buffer[:0], [], 0.0
+        self._consumed = -len(self._buffer)
+        self._origin: int | None = None
+        self._last = self._buffer[:0]
+        self._dropout: list[Frames] = []
+        self._dropout_length = 0
         self._waiting: collections.deque[int] = collections.deque()
         self._until_result = self._ahead
 

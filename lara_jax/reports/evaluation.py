@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from lara_jax import storage
 from lara_jax.evaluation.outputs import RecordingFrames
-from lara_jax.reports import page, results as tables_of
+from lara_jax.reports import page
+from lara_jax.reports import results as tables_of
 from lara_jax.reports.results import Results
 
 _MOST_TIMELINES = 40

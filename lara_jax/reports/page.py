@@ -58,7 +58,7 @@ def timeline(title: str, tracks: Sequence[Track]) -> list[Mapping[str, Any]]:
     length = max(float(track.ends[-1]) for track in tracks)
     span = min(length, _LONGEST_ROW_SECONDS)
     tick = next((tick for tick in _TICKS if span / tick <= 12), _TICKS[-1])
-    rows = []
+    rows: list[Mapping[str, Any]] = []
     for start in np.arange(math.ceil(length / span - 1e-3)) * span:
         moments = start + (np.arange(_PIXELS) + 0.5) * span / _PIXELS
         if any(bars := [_bars(track, moments) for track in tracks]):

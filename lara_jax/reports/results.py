@@ -18,7 +18,7 @@ _HEADINGS = {
     "f1_at_50": "F1@50",
     "edit": "edit",
 }
-# Accuracy and weighted F1 on LARa's motion capture: Table 10 of the 2020 paper, Table 2 of the 2021.
+# Accuracy and weighted F1 on LARa's motion capture, from the papers' Table 10 and Table 2.
 _PUBLISHED_2020 = {"softmax": (0.6888, 0.6443), "nn": (0.7515, 0.7362)}
 _PUBLISHED_2021 = {
     "gdap": (0.636, 0.628),
@@ -38,14 +38,14 @@ def decoder_table(results: Results) -> Table:
     rows = [[name, *(scores[key] for key in keys)] for name, scores in results["decoders"].items()]
     caption = (
         "The first three scores are over windows, the next two over frames, the next four over "
-        "segments. The default, in bold, had the best cross-validated accuracy on the validation split."
+        "segments. The default, in bold, did best in cross-validation on the validation split."
     )
     if results["data"] == "mocap" and not results["simulated"]:
         columns += ["2020 accuracy", "2020 wF1", "2021 accuracy", "2021 wF1"]
         for row in rows:
             for published in (_PUBLISHED_2020, _PUBLISHED_2021):
                 row.extend(published.get(row[0].replace("-paper", ""), (None, None)))
-        caption += " The last columns are the papers' own; the 2021 paper used other people and one scenario."
+        caption += " The last columns are the papers'; that of 2021 scored one scenario only."
     title = f"Decoders on the {results['split']} split" + " (simulated data)" * results["simulated"]
     formats = ["", *[".3f"] * (len(columns) - 1)]
     return Table(
@@ -126,7 +126,7 @@ def experiment_tables(results: Results) -> list[Table]:
             for score, curves in scores.items()
             for statistic, values in curves.items()
         ]
-        caption = f"Each window's step is replaced by another with probability p; {noise['repeats']} repeats."
+        caption = f"Each window's step is wrong with probability p; {noise['repeats']} repeats."
         tables.append(
             Table(
                 "step_noise",
@@ -152,7 +152,9 @@ def format_summary(summary: Results) -> str:
         [name, *("{mean:.3f} ± {std:.3f}".format(**scores[key]) for key in keys)]
         for name, scores in summary["decoders"].items()
     ]
-    title = f"Mean and standard deviation over {summary['seeds']} seed(s) and {summary['folds'] or 1} fold(s)"
+    title = (
+        f"Mean ± standard deviation, {summary['seeds']} seed(s), {summary['folds'] or 1} fold(s)"
+    )
     title += " (simulated data)" * summary["simulated"]
     return Table(
         "summary",

@@ -1,7 +1,7 @@
 """The time study: where the time went, by activity, step, person and recording."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -53,14 +53,14 @@ def study_files(
     if len(timelines) > _MOST_TIMELINES:
         notes = [
             *notes,
-            f"Timelines are drawn for the first {_MOST_TIMELINES} recordings; the tables cover all.",
+            f"Timelines show the first {_MOST_TIMELINES} recordings; the tables cover all.",
         ]
     return page.page_files(
         "study.html",
         tables,
         notes=notes,
         recordings=len(recordings),
-        total=page.clock_time(segments["seconds"].sum()),
+        total=page.clock_time(float(segments["seconds"].sum())),
         timeline=[row for rows in timelines[:_MOST_TIMELINES] for row in rows],
         palettes={
             "activity": page.colours(spec.class_names)
@@ -85,10 +85,14 @@ def _frame(recording: Labelled) -> pl.DataFrame:
         )
         for s in recording.segments
     ]
-    schema = {"activity": pl.String, "step": pl.String, "attributes": pl.List(pl.String)}
+    schema: dict[str, Any] = {
+        "activity": pl.String,
+        "step": pl.String,
+        "attributes": pl.List(pl.String),
+    }
     schema |= {"start_frame": pl.Int64, "end_frame": pl.Int64} | dict.fromkeys(
         ("start", "end", "confidence"), pl.Float64
-    )  # type: ignore[dict-item]
+    )
     return pl.DataFrame(rows, schema, orient="row").with_columns(
         recording=pl.lit(recording.name),
         person=pl.lit(recording.person or "(unnamed)"),
@@ -97,7 +101,7 @@ def _frame(recording: Labelled) -> pl.DataFrame:
 
 
 def _joined(segments: pl.DataFrame, column: str) -> pl.DataFrame:
-    """Joins neighbours that agree in `column`, unless a gap or the end of a recording parts them."""
+    """Joins neighbours that agree in `column`, unless a gap or a recording's end parts them."""
     parted = (pl.col("start") - pl.col("end").shift() > 1e-3).fill_null(True).cum_sum()
     run = pl.struct("recording", column, parted.alias("stretch")).rle_id().alias("run")
     joined = segments.group_by(run, maintain_order=True).agg(

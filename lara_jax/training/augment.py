@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.spatial.transform import Rotation
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Augmentation:
       noise: the standard deviation of noise on each scaled value.
       gain, offset: the standard deviations of each channel's factor and shift, after scaling.
       channel_dropout: the chance that a channel is zeroed.
-      rotation: the standard deviation in radians, about each axis, of a turn of all x, y, z triples.
+      rotation: the standard deviation in radians, about each axis, of a turn of all vectors.
       speed: the run plays at `exp(uniform(-speed, speed))` times its speed.
     """
 

@@ -1,4 +1,4 @@
-"""The batch of each step, as a function of the seed and the step alone, so that resuming is exact."""
+"""The batch of each step, from the seed and the step alone, so that resuming is exact."""
 
 import concurrent.futures
 import dataclasses
@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 from ml_collections import ConfigDict
 
-from lara_jax.labels import align, label_windows
+from lara_jax.labels import align, target_windows
 from lara_jax.spec import ModelSpec
 from lara_jax.training.plan import frames_at_rate
 from lara_jax.training.step import Pool, Runs, on_each_device
@@ -122,7 +122,7 @@ class Batches:
                 if len(stretch) >= spec.window:
                     start, end = end, end + len(stretch)
                     frames[start:end], segments[start:end] = spec.scaled(stretch[:]), next(numbers)
-                    labels, flags = label_windows(spec, recording, stretch, stride=1)
+                    labels, flags = target_windows(spec, recording, stretch, stride=1)
                     classes[start : start + len(labels)] = labels
                     attributes[start : start + len(labels)] = flags[:, : spec.attribute_outputs]
 

@@ -73,7 +73,7 @@ class Checkpoints:
         )
         if _checksum(items["state"]) != items["notes"]["checksum"]:
             raise ValueError("its checksum differs")
-        return structure.unflatten(items["state"]), items["notes"]["history"]
+        return jax.tree.unflatten(structure, items["state"]), items["notes"]["history"]
 
 
 def _checksum(leaves: list[Any]) -> int:

@@ -190,7 +190,7 @@ class _Trainer:
     def _check_finite(self, value: float, step: int) -> float:
         if not math.isfinite(value):
             raise InputError(
-                f"the loss turned NaN by step {step}; any model and checkpoint from before are kept. "
+                f"the loss turned NaN by step {step}; any earlier model and checkpoint are kept. "
                 "Try a lower config.learning_rate in a new workdir"
             )
         return value
@@ -226,6 +226,7 @@ def _describe(dataset: Dataset, spec: ModelSpec) -> None:
         lines.append(f"too short for a window of {spec.window} frames: {', '.join(short)}")
     devices = f"{jax.device_count()} {jax.default_backend()} device(s)"
     lines.append(
-        f"{spec.network}, windows of {spec.window} x {len(spec.channels)} at stride {spec.stride}, on {devices}"
+        f"{spec.network}, windows of {spec.window} x {len(spec.channels)} "
+        f"at stride {spec.stride}, on {devices}"
     )
     _log.info("\n".join(lines))

@@ -11,9 +11,9 @@ import optax
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from lara_jax.networks import Network
+from lara_jax.shapes import Array, Float, Int, PRNGKeyArray, UInt8
 from lara_jax.training.augment import Augmentation, Geometry, augment, draw_speeds
 
 _AXIS = "devices"

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from lara_jax.decoders.sources import network_log_probs
-from lara_jax.labels import align, label_windows
+from lara_jax.labels import align, target_windows
 from lara_jax.model import Model
 from lara_jax.networks.inference import even_chunk_size
 from lara_jax.training import hosts
@@ -40,7 +40,7 @@ class Validation:
         for summary in self._summaries:
             recording = align(spec, self._dataset.read(summary))
             for stretch in regrid(recording, spec.channels, spec.rate_hz).stretches:
-                classes, _ = label_windows(spec, recording, stretch, spec.stride)
+                classes, _ = target_windows(spec, recording, stretch, spec.stride)
                 if (classes >= 0).any():
                     logits = model.logits([stretch], self._chunk_sizes)
                     predicted = network_log_probs(spec, logits).argmax(axis=1)

@@ -1,0 +1,1 @@
+"""Times lara-jax beside its peers: `python -m benchmarks --help`."""

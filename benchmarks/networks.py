@@ -1,0 +1,212 @@
+"""Inference and a whole training step beside PyTorch. Needs only jax, flax, optax and torch."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+import torch
+from flax import nnx
+
+from benchmarks import torch_peers
+from benchmarks.timing import Row, peak_gib, product_rate, race, timed
+from lara_jax.networks import NETWORKS, Network
+from lara_jax.networks.inference import infer
+from lara_jax.training.augment import Augmentation
+from lara_jax.training.step import (
+    Pool,
+    Recipe,
+    Runs,
+    TrainState,
+    make_step,
+    on_each_device,
+    replicate,
+)
+
+ON_CPU = jax.default_backend() == "cpu"
+DEVICE = "cpu" if ON_CPU else "cuda"
+
+
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    network: str
+    channels: int
+    window: int
+    stride: int
+    windows: int
+    batch: int = 400
+    run_length: int = 16
+
+    def __str__(self) -> str:
+        return f"{self.network} {self.window} x {self.channels} at {self.stride}"
+
+    def build(self) -> Network:
+        sizes = {"channels": self.channels, "window": self.window, "stride": self.stride}
+        return NETWORKS[self.network](**sizes, outputs=19, rngs=nnx.Rngs(0))
+
+    def frames(self, windows: int, rows: int = 1) -> np.ndarray:
+        length = (windows - 1) * self.stride + self.window
+        return np.random.default_rng(0).random((rows, length, self.channels), np.float32)
+
+    def flop(self) -> float:
+        """A window's FLOP with shared convolutions, multiplied out plainly."""
+        if self.network == "tcn":
+            return 2 * 64 * (2 * self.window * self.channels + 7 * 4 * 64 + 19)
+        return 2 * 64 * self.channels * (self.stride * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
+
+
+SHAPES = {
+    "lara": Shape("tcnn", 126, 200, 25, windows=953),
+    "imu": Shape("tcnn", 30, 100, 12, windows=992),
+    "uneven": Shape("tcnn", 6, 128, 20, windows=150),
+    "tcn_lara": Shape("tcn", 126, 20, 20, windows=12_000, batch=2048, run_length=256),
+    "tcn_small": Shape("tcn", 6, 5, 5, windows=1200, batch=2048, run_length=256),
+}
+
+Contender = tuple[Callable[[], Any], int]
+"""Something to call, and the number of windows that a call does."""
+
+
+def run(name: str, training: bool) -> list[Row]:
+    shape = SHAPES[name]
+    ours = _our_step(shape) if training else _our_inference(shape)
+    first_call, peak = timed(ours[0]), peak_gib()
+    rows = []
+    for family, peer in _families(shape):
+        contenders = dict(_peers(shape, peer, training))
+        # A first look at each setting; only the best of each precision then races against us.
+        looks = {
+            label: contenders[label][1] / t.best
+            for label, t in race({k: call for k, (call, _) in contenders.items()}, 1).items()
+        }
+        finalists = {
+            max((k for k in looks if "float32" in k), key=looks.__getitem__),
+            max(looks, key=looks.__getitem__),
+        }
+        times = race(
+            {"": ours[0], **{label: contenders[label][0] for label in finalists}},
+            2 if name == "lara" else 5,
+        )
+        rate = ours[1] / times[""].best
+        share = (
+            rate
+            * shape.flop()
+            * (3 if training else 1)
+            / product_rate("bfloat16" if training and not ON_CPU else "float32")
+        )
+        task = f"{'training step' if training else 'inference'}, {shape}"
+        compiling = max(first_call - times[""].best, 0)
+        for label in sorted(finalists):
+            theirs = contenders[label][1] / times[label].best
+            rows.append(
+                Row(
+                    task,
+                    "windows/s",
+                    rate,
+                    f"PyTorch, {family}{label}",
+                    theirs,
+                    compiling,
+                    peak,
+                    share,
+                )
+            )
+        del contenders
+    return rows
+
+
+def _families(shape: Shape) -> list[tuple[str, type[torch.nn.Module]]]:
+    if shape.network == "tcn":
+        return [("", torch_peers.TCN)]
+    return [("window by window, ", torch_peers.TCNN), ("shared, ", torch_peers.SharedTCNN)]
+
+
+def _our_inference(shape: Shape) -> Contender:
+    return functools.partial(infer, shape.build(), shape.frames(shape.windows)[0]), shape.windows
+
+
+def _our_step(shape: Shape) -> Contender:
+    graph, weights = nnx.split(shape.build())
+    optimizer = optax.rmsprop(1e-5, decay=0.9, eps_in_sqrt=False)
+    recipe = Recipe(
+        optimizer,
+        shape.run_length,
+        Augmentation(noise=0.01 * (shape.network == "tcnn")),
+        dtype="float32" if ON_CPU else "bfloat16",
+    )
+    frames, devices = shape.frames(2000)[0], jax.local_device_count()
+    zeros = np.zeros(len(frames), np.int32)
+    pool = on_each_device(
+        [
+            Pool(
+                frames,
+                zeros,
+                zeros,
+                np.zeros((len(frames), 19), np.uint8),
+                np.array(len(frames), np.int32),
+            )
+        ]
+        * devices
+    )
+    starts = np.random.default_rng(0).integers(
+        len(frames) // 2, size=(devices, shape.batch // shape.run_length), dtype=np.int32
+    )
+    runs, step = Runs(starts, np.full_like(starts, shape.run_length)), make_step(graph, recipe)
+    state = replicate(TrainState(np.zeros((), np.int32), weights, optimizer.init(weights)))
+
+    def call() -> TrainState:
+        nonlocal state
+        state, _ = step(state, pool, runs)
+        return state
+
+    return call, shape.batch * devices
+
+
+def _peers(
+    shape: Shape, kind: type[torch.nn.Module], training: bool
+) -> Iterator[tuple[str, Contender]]:
+    """PyTorch at several batch sizes and precisions, and compiled where that can pay."""
+    model = kind(shape.channels, shape.window, shape.stride).to(DEVICE).train(training)
+    optimizer = torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9)
+    by_window = kind is torch_peers.TCNN
+    if shape.network == "tcn":
+        sizes = [shape.batch] if training else [shape.windows]
+    elif not ON_CPU:
+        sizes = [400]
+    else:
+        sizes = [16, 48] if by_window else [128] if training else [32, 128]
+    # Without the instructions for it, bfloat16 on a CPU is emulated and many times slower.
+    native = not ON_CPU or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    variants = {"": model} | (
+        {", compiled": torch.compile(model)} if shape.network == "tcn" or not ON_CPU else {}
+    )
+
+    def call(network: Any, frames: torch.Tensor, dtype: str) -> None:
+        with (
+            torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16"),
+            torch.set_grad_enabled(training),
+        ):
+            noisy = training and shape.network == "tcnn"
+            logits = network(frames + 0.01 * torch.randn_like(frames) if noisy else frames)
+        if training:
+            torch.nn.functional.binary_cross_entropy_with_logits(
+                logits.float(), torch.zeros_like(logits, dtype=torch.float32)
+            ).backward()
+            # A batch too large for memory is accumulated, so the update falls on one call in many.
+            if logits.shape[:2].numel() >= shape.batch:
+                optimizer.step()
+                optimizer.zero_grad()
+        if not ON_CPU:
+            torch.cuda.synchronize()
+
+    for size in sizes:
+        run_length = (1 if by_window else shape.run_length) if training else size
+        frames = torch.from_numpy(shape.frames(run_length, size // run_length)).to(DEVICE)
+        for dtype in ("float32", "bfloat16")[: 1 + native]:
+            for variant, network in variants.items():
+                yield (
+                    f"{dtype}, batch {size}{variant}",
+                    (functools.partial(call, network, frames, dtype), size),
+                )

@@ -1,0 +1,121 @@
+"""Times contenders in turns, so that a machine's slow minutes fall on all of them alike."""
+
+import dataclasses
+import functools
+import resource
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+@dataclasses.dataclass
+class Row:
+    """Rates are in `unit`; `first_call` is the extra time of the first call, mostly compilation."""
+
+    task: str
+    unit: str
+    ours: float
+    peer: str = ""
+    theirs: float | None = None
+    first_call: float | None = None
+    peak_gib: float | None = None
+    share: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Timing:
+    best: float
+    first_call: float
+
+
+def race(contenders: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, Timing]:
+    """The best of `rounds` calls of each, after a first call that is not counted."""
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(1 + rounds):
+        for name, run in contenders.items():
+            seconds[name].append(timed(run))
+    return {
+        name: Timing(min(rest), max(first - min(rest), 0))
+        for name, (first, *rest) in seconds.items()
+    }
+
+
+def timed(run: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(run())
+    return time.perf_counter() - start
+
+
+def compare(
+    task: str,
+    unit: str,
+    amount: float,
+    ours: Callable[[], Any],
+    peers: Mapping[str, Callable[[], Any]],
+    rounds: int = 3,
+) -> Row:
+    """Ours against the fastest of the peers, all doing the same amount of work."""
+    times = race({"": ours, **peers}, rounds)
+    own = times.pop("")
+    peer = min(times, key=lambda name: times[name].best, default="")
+    return Row(
+        task,
+        unit,
+        amount / own.best,
+        peer,
+        amount / times[peer].best if peer else None,
+        own.first_call,
+    )
+
+
+def peak_gib() -> float:
+    """This process's largest resident memory so far."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+@functools.cache
+def product_rate(dtype: str = "float32") -> float:
+    """This device's FLOP a second on a large matrix product."""
+    size = 2048 if jax.default_backend() == "cpu" else 8192
+    square = jnp.ones((size, size), dtype)
+    return 2 * size**3 / race({"": lambda: square @ square}, rounds=8)[""].best
+
+
+def machine() -> list[Row]:
+    device = jax.devices()[0].device_kind
+    return [Row(f"a large matrix product, float32, {device}", "GFLOP/s", product_rate() / 1e9)]
+
+
+def markdown(rows: list[Row]) -> str:
+    def number(value: float | None, spec: str = "", suffix: str = "") -> str:
+        return (
+            ""
+            if value is None
+            else format(value, spec or (",.0f" if value >= 100 else ".3g")) + suffix
+        )
+
+    lines = [
+        "| task | unit | lara-jax | peer | its rate | ratio | compile (s) | peak (GiB) "
+        "| product rate |",
+        "|---|---|--:|---|--:|--:|--:|--:|--:|",
+    ]
+    for row in rows:
+        ratio = row.ours / row.theirs if row.theirs else None
+        cells = [
+            row.task,
+            row.unit,
+            number(row.ours),
+            row.peer,
+            number(row.theirs),
+            number(ratio, ".1f", "x"),
+        ]
+        cells += [
+            number(row.first_call, ".1f"),
+            number(row.peak_gib, ".1f"),
+            number(row.share, ".0%"),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)

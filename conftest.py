@@ -1,0 +1,59 @@
+"""Settings and fixtures for all tests, the docs' examples among them."""
+
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_caches(tmp_path_factory):
+    """Keeps records and compiled programs out of the user's home, and shares the programs."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["TFDS_DATA_DIR"] = str(own / "records")
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
+    jax.config.update("jax_compilation_cache_dir", str(shared / "cache" / "lara-jax"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    path = Path(__file__).parent.parent / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("the real data is not beside the repository")
+    return path
+
+
+@pytest.fixture
+def strict():
+    """Refuses silent broadcasting and silent changes of dtype."""
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """A small recording folder. Tests that change it take a copy."""
+    from tests.support import write_folder
+
+    return write_folder(tmp_path_factory.mktemp("data") / "folder")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, folder):
+    """The workdir of a tiny TCN, evaluated with every experiment."""
+    from lara_jax.evaluation.evaluate import evaluate
+    from lara_jax.training.loop import train
+    from tests.support import tiny
+
+    workdir = tmp_path_factory.mktemp("runs") / "tcn"
+    train(tiny("tcn"), workdir, folder)
+    evaluate(workdir, paper=True, classes_by_step=True, step_noise=True)
+    return workdir
