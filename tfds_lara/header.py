@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import re
+import statistics
 from collections.abc import Collection, Sequence
 
 from tfds_lara import errors
@@ -114,14 +115,13 @@ def _keyed_row(rows: Sequence[tuple[str, ...]], keys: Collection[str]) -> int | 
 
 def _row_above_data(rows: Sequence[tuple[str, ...]]) -> int | None:
     filled = [sum(map(bool, cells)) for cells in rows]
-    values = {}
-    for row, cells in enumerate(rows):
-        values[row] = sum(bool(_VALUE.fullmatch(cell)) for cell in cells)
-        if values[row] and 2 * values[row] >= filled[row]:
-            # One name may be missing, above a column of row numbers.
-            names = [
-                r for r in range(row) if filled[r] >= max(filled[row] - 1, 1) and not values[r]
-            ]
-            if names:
-                return max(names if filled[row] > 1 else names[::-1], key=filled.__getitem__)
-    return None
+    values = [sum(bool(_VALUE.fullmatch(cell)) for cell in cells) for cells in rows]
+    data = [row for row, count in enumerate(values) if count and 2 * count >= filled[row]]
+    if not data:
+        return None
+    width = statistics.median_high(filled[row] for row in data)
+    first = next(row for row in data if filled[row] >= width)
+    # One name may be missing, above a column of row numbers.
+    names = [row for row in range(first) if filled[row] >= max(width - 1, 1) and not values[row]]
+    # Units may follow the names, but a single column's name follows any title.
+    return max(names if width > 1 else names[::-1], key=filled.__getitem__, default=None)

@@ -146,6 +146,8 @@ def _parse_clean_numbers(
     dtype: type[pl.DataType],
 ) -> Table | None:
     """Polars' reader, many times faster than `parse_rows`. None if any row needs a closer look."""
+    if header.decimal_comma and b"." in data:
+        return None
     schema = {str(c): dtype if c in numeric else pl.String for c in range(len(header.names))}
     try:
         cells = pl.read_csv(

@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Int
 
 from lara_jax.decoders import lattice
 from lara_jax.decoders.fitted import Decoders, sources_of
-from lara_jax.decoders.lattice import Evidence, Weights
+from lara_jax.decoders.lattice import Weights
 from lara_jax.decoders.process import fit_process
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.decoders.sources import SOURCES, TREES
@@ -47,19 +47,12 @@ def fit_decoders(
     folds = _deal_folds(validation)
     trials = []
     for fold in range(folds.max() + 1):
-        seen = [validation.select(folds != fold).without_logits(), *labels[1:]]
-        trials.append(
-            _fit(
-                spec,
-                tuned,
-                validation.select(folds != fold),
-                seen,
-                step_names,
-                allowed,
-                _TREES_IN_A_FOLD,
-            )
-        )
-    weights, accuracy, errors = _cross_validate(trials, tuned, validation, folds)
+        others = validation.select(folds != fold)
+        seen = [others.without_logits(), *labels[1:]]
+        decoders = _fit(spec, tuned, others, seen, step_names, allowed, _TREES_IN_A_FOLD)
+        trials.append(_Trial(decoders, tuned, validation.select(folds == fold)))
+    weights, hits = _cross_validate(trials, tuned)
+    accuracy = {name: hits[name] / int((validation.classes >= 0).sum()) for name in tuned}
 
     fitted = _fit(spec, names, validation, labels, step_names, allowed, TREES)
     paper_process = (
@@ -68,10 +61,10 @@ def fit_decoders(
     step_free = [name for name in tuned if not DECODERS[name].steps]
     return dataclasses.replace(
         fitted,
-        weights={name: weights.get(name, Weights()) for name in names},
+        weights={name: weights.get(name) or _paper_weights(DECODERS[name]) for name in names},
         parts={**fitted.parts, **paper_process},
         defaults=[max(among, key=accuracy.__getitem__) for among in (step_free, tuned)],
-        step_error=float(np.mean(errors)),
+        step_error=float(np.mean([trial.step_error for trial in trials])),
         validation_accuracy=accuracy,
     )
 
@@ -118,62 +111,64 @@ def _deal_folds(windows: Sequences) -> Int[np.ndarray, " windows"]:
     return (np.cumsum(labelled) - 1).clip(0) * _FOLDS // labelled.sum()
 
 
-def _candidates(recipe: Recipe) -> list[Weights]:
+def _candidates(name: str, tuned: Mapping[str, Weights]) -> list[Weights]:
+    recipe = DECODERS[name]
+    if recipe.steps:
+        # The other weights are the step-free twin's, which a window without a step thus gets.
+        twin = tuned[name.removesuffix("+steps")]
+        grid = (0.05, 0.1, 0.2, 0.4, 1.0) if recipe.chain else (0.5, 1.0, 1.5, 2.0)
+        return [twin._replace(steps=weight) for weight in grid]
     if SOURCES[recipe.source].fit:
-        grid = (
-            ((0.02, 0.06, 0.2, 0.6), (0.05, 0.2, 0.6))
-            if recipe.chain
-            else ((0.05, 0.15, 0.4, 1.0), (0.0, 0.5, 0.9))
-        )
-        return list(itertools.starmap(Weights, itertools.product(*grid)))
+        own = (0.02, 0.06, 0.2, 0.6) if recipe.chain else (0.05, 0.15, 0.4, 1.0)
+        network = (0.05, 0.2, 0.6) if recipe.chain else (0.0, 0.5, 0.9)
+        return list(itertools.starmap(Weights, itertools.product(own, network)))
     if recipe.chain:
         # A network with long context has used the prior well, so dividing it out is optional.
-        return [
-            Weights(own, 0.0, own * kept)
-            for own in (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
-            for kept in (0, 1)
+        tempering = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+        return [Weights(own, prior=own * kept) for own in tempering for kept in (0, 1)]
+    return [Weights()]
+
+
+def _paper_weights(recipe: Recipe) -> Weights:
+    """Only the paper's QDA takes steps as a prior; its HMM and its forest have their own ways."""
+    return Weights(steps=float(not (recipe.chain or SOURCES[recipe.source].step_free)))
+
+
+class _Trial:
+    """Decoders that were fitted without a fold, and that fold."""
+
+    def __init__(self, decoders: Decoders, names: Sequence[str], held_out: Sequences) -> None:
+        self._decoders, self._windows = decoders, held_out
+        self._evidence = decoders.observe(names, held_out.logits)
+        self.step_error = decoders.estimate_step_error(self._evidence, held_out.steps)
+
+    def score(self, name: str, candidates: Sequence[Weights]) -> np.ndarray:
+        """The Brier score, which is steadier than accuracy, and the hits of each candidate."""
+        decoders, windows = self._decoders, self._windows
+        reports = decoders.report(name, windows.steps, self.step_error)
+        lattices = [
+            decoders.lattice(name, self._evidence, windows.starts, reports, w) for w in candidates
         ]
-    return [Weights(own) for own in (1.0, 0.7, 0.5)] if recipe.steps else [Weights()]
+        labelled = windows.classes >= 0
+        probabilities = decoders.class_probabilities(name, lattice.solve(lattices))[:, labelled]
+        truth = windows.classes[labelled]
+        errors = probabilities - np.eye(probabilities.shape[-1], dtype=np.float32)[truth]
+        return np.stack(
+            [np.square(errors).sum(axis=(1, 2)), (probabilities.argmax(-1) == truth).sum(1)]
+        )
 
 
 def _cross_validate(
-    trials: Sequence[Decoders], names: Sequence[str], validation: Sequences, folds: np.ndarray
-) -> tuple[dict[str, Weights], dict[str, float], list[float]]:
-    """Each decoder's best weights and held-out accuracy, and each fold's step error."""
-    scores: dict[str, list[np.ndarray]] = {name: [] for name in names}
-    errors = []
-    for fold, trial in enumerate(trials):
-        held_out = validation.select(folds == fold)
-        evidence = trial.observe(names, held_out.logits)
-        errors.append(trial.estimate_step_error(evidence, held_out.steps))
-        for name in names:
-            scores[name].append(_score_candidates(trial, name, evidence, held_out, errors[-1]))
-
-    weights, accuracy = {}, {}
+    trials: Sequence[_Trial], names: Sequence[str]
+) -> tuple[dict[str, Weights], dict[str, float]]:
+    """Each decoder's best weights, and its hits on the held-out folds."""
+    weights: dict[str, Weights] = {}
+    right = {}
     for name in names:
-        losses, hits = np.stack(scores[name], axis=1)
-        weights[name] = _candidates(DECODERS[name])[losses.sum(axis=0).argmin()]
+        candidates = _candidates(name, weights)
+        losses, hits = np.stack([trial.score(name, candidates) for trial in trials], axis=1)
+        weights[name] = candidates[losses.sum(axis=0).argmin()]
         # A fold is scored with the weights that the other folds prefer.
         chosen = (losses.sum(axis=0) - losses).argmin(axis=1)
-        accuracy[name] = float(
-            hits[np.arange(len(hits)), chosen].sum() / (validation.classes >= 0).sum()
-        )
-    return weights, accuracy, errors
-
-
-def _score_candidates(
-    trial: Decoders, name: str, evidence: Evidence, windows: Sequences, error: float
-) -> np.ndarray:
-    """The Brier score, which is steadier than accuracy, and the hits of each candidate."""
-    reports = trial.report(name, windows.steps, error)
-    lattices = [
-        trial.lattice(name, evidence, windows.starts, reports, w)
-        for w in _candidates(DECODERS[name])
-    ]
-    labelled = windows.classes >= 0
-    probabilities = trial.class_probabilities(name, lattice.solve(lattices))[:, labelled]
-    truth = windows.classes[labelled]
-    losses = np.square(
-        probabilities - np.eye(probabilities.shape[-1], dtype=np.float32)[truth]
-    ).sum(axis=(1, 2))
-    return np.stack([losses, (probabilities.argmax(axis=-1) == truth).sum(axis=1)])
+        right[name] = float(hits[np.arange(len(hits)), chosen].sum())
+    return weights, right

@@ -22,7 +22,7 @@ _filter, _smoother = (jax.jit(jax.vmap(f)) for f in (kernels.hmm_filter, kernels
 
 
 class Weights(NamedTuple):
-    """Exponents on a decoder's own source, on the network's probabilities, and on the prior.
+    """Exponents on a decoder's own source, the network's probabilities, the prior and the steps.
 
     Below 1 they temper evidence that overlapping windows would otherwise count many times.
     """
@@ -30,6 +30,7 @@ class Weights(NamedTuple):
     own: float = 1.0
     network: float = 0.0
     prior: float = 0.0
+    steps: float = 1.0
 
 
 class Lattice(NamedTuple):
@@ -58,24 +59,21 @@ def build(
     own, network = _own_evidence(recipe, process, evidence, reports), evidence["network"]
     own = np.where(np.isnan(own), NEVER if recipe.paper else network, own)
     scores = weights.own * own + weights.network * network + weights.prior * log_prior
-    tempering = weights.own + weights.network
 
     if recipe.chain == "pairs":
         scores = scores[:, process.pairs[:, 1]]
         if reports:
             # Work outside the process fits a report as badly as a wrong step does.
             table = np.hstack([reports.likelihoods, reports.likelihoods.min(axis=1, keepdims=True)])
-            scores = scores + tempering * _lookup(table[:, process.pairs[:, 0]], reports)
+            scores = scores + weights.steps * _lookup(table[:, process.pairs[:, 0]], reports)
         return _chain(scores, process.pair_transitions[None], 0, process.pair_prior, starts)
 
-    if reports and not (recipe.paper and recipe.chain):
+    if reports:
         beliefs = reports.likelihoods * process.step_prior
         shift = (
             beliefs / beliefs.sum(axis=1, keepdims=True) @ process.class_given_step / process.prior
         )
-        # A forest that has the step as a feature has counted it already.
-        share = 1 - weights.own if SOURCES[recipe.source].step_free else 1
-        scores = scores + (tempering if recipe.chain else share) * _lookup(shift, reports)
+        scores = scores + weights.steps * _lookup(shift, reports)
     if recipe.chain is None:
         return Lattice(scores + log_prior)
     if not recipe.steps:

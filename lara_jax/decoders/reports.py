@@ -9,6 +9,7 @@ from lara_jax.decoders.process import Process
 
 _ERROR_RATES = np.linspace(0, 1, 51).clip(0.002)
 _MOST_WINDOWS = 10_000
+_TRUST = 1 / 3
 
 
 class StepReports(NamedTuple):
@@ -62,8 +63,9 @@ def estimate_error(
     if count < 2 or not len(known):
         return 0.0
     known = known[:: -(-len(known) // _MOST_WINDOWS)]
-    # Halving the network's confidence keeps its own mistakes from counting as the reports'.
-    beliefs = step_probabilities(process, (log_probs[known] + np.log(process.prior)) / 2)
+    # Softening the network's view keeps its own mistakes from counting as the reports'.
+    softened = _TRUST * log_probs[known] + (1 - _TRUST) * np.log(process.prior)
+    beliefs = step_probabilities(process, softened)
     agreement, rates = beliefs[np.arange(len(known)), steps[known]], _ERROR_RATES[:, None]
     fit = np.log((1 - rates) * agreement + rates * (1 - agreement) / (count - 1) + 1e-12).sum(
         axis=1

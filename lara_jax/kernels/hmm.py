@@ -117,7 +117,9 @@ def hmm_smoother(
     explained = (beliefs + evidence).max(1, keepdims=True) > IMPOSSIBLE
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
-    def step(future: Array, window: tuple[Array, Steps, Mask]) -> tuple[Array, Array]:
+    def step(
+        future: Array, window: tuple[Array, Array | None, Array | None]
+    ) -> tuple[Array, Array]:
         likelihoods, index, present = window
         earlier = logsumexp((future + likelihoods)[:, None] + _pick(reversed_tables, index), 0)
         return _keep(present, jnp.maximum(earlier - earlier.max(), FLOOR), future), future
@@ -147,7 +149,7 @@ def hmm_viterbi(
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
     # Finding each predecessor again takes one column, where storing them all takes the matrix.
-    def step(state: Array, window: tuple[Array, Steps, Mask]) -> tuple[Array, Array]:
+    def step(state: Array, window: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
         before, index, present = window
         into_state = reversed_tables[state] if index is None else reversed_tables[index, state]
         return _keep(present, (before + into_state).argmax(), state), state
@@ -169,7 +171,9 @@ def _forward(
     initial, evidence = floored(log_initial), floored(log_likelihoods)
     is_first = jnp.arange(len(evidence)) == (0 if mask is None else mask.argmax())
 
-    def step(belief: Array, window: tuple[Array, Array, Steps, Mask]) -> tuple[Array, HMMPosterior]:
+    def step(
+        belief: Array, window: tuple[Array, Array, Array | None, Array | None]
+    ) -> tuple[Array, HMMPosterior]:
         likelihoods, first, index, present = window
         predicted = jnp.where(first, initial, add(belief[:, None] + _pick(tables, index), 0))
         updated, score = _update(predicted, likelihoods, add)

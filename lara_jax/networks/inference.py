@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from lara_jax.networks.base import Network
 from lara_jax.shapes import Array, Float
 
 
+@runtime_checkable
 class Frames(Protocol):
     """Anything that is sliced like a `[time, channels]` array."""
 

@@ -4,7 +4,7 @@ import bisect
 import csv
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, cast
 
 import numpy as np
@@ -18,7 +18,7 @@ from tfds_lara.grid import longest_bridge, same_rate
 from tfds_lara.header import LINES_SEARCHED, Header, find_header
 from tfds_lara.names import escape
 from tfds_lara.recording import match_columns
-from tfds_lara.signals import LONGEST_JITTER, find_layout
+from tfds_lara.signals import LONGEST_JITTER, Layout, find_layout
 from tfds_lara.tables import Table, parse_rows
 
 _NAME = "standard input"
@@ -37,9 +37,7 @@ def follow(
     """A `step` column reports steps. A gap in a `time` column starts a new chain."""
     stream, spec = recognizer.stream(decoder, step_error), recognizer.model.spec
     _log.info("results follow %d frames after each window's centre", stream.delay_frames)
-    header, first_lines = _read_header(source)
-    layout = find_layout(header)
-    columns = match_columns(layout.channels, spec.channels, _NAME, "channel")
+    layout, columns, first_lines = _read_header(source, spec.channels)
     _check_rate(rate_hz or layout.rate_hz, spec.rate_hz)
     timed = spec.rate_hz and layout.time_column is not None and not layout.modality
     rows = _Rows(stream, spec.rate_hz)
@@ -54,7 +52,7 @@ def follow(
         sink.flush()
 
     writer.writerow(["frame", "class", "confidence", "step"])
-    step_column = header.find("step")
+    step_column = layout.header.find("step")
     for table in _tables(source, layout.header, first_lines):
         times = read_clock(table, cast(int, layout.time_column)).seconds if timed else None
         steps = None if step_column is None else table.text(step_column)
@@ -119,13 +117,16 @@ def _check_rate(rate_hz: float | None, wanted: float | None) -> None:
         )
 
 
-def _read_header(source: IO[bytes]) -> tuple[Header, list[bytes]]:
+def _read_header(
+    source: IO[bytes], channels: Sequence[str]
+) -> tuple[Layout, list[int], list[bytes]]:
     """Reads no further than the first row of data."""
     lines: list[bytes] = []
     while True:
         lines.append(source.readline(errors.MAX_LINE_BYTES))
         try:
-            return find_header(lines, _NAME), lines
+            layout = find_layout(find_header(lines, _NAME))
+            return layout, match_columns(layout.channels, channels, _NAME, "channel"), lines
         except InputError:
             if not lines[-1] or len(lines) == LINES_SEARCHED:
                 raise

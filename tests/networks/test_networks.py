@@ -74,16 +74,16 @@ def test_shared_logits_and_gradients_equal_window_by_window_float64(
     graph, weights = build(TCNN, window, stride, taps=taps)
     frames = signal(2, windows * stride + window - 1)
 
-    def logits_and_gradients(apply, weights):
+    def logits_and_gradients(apply, weights, wrap=jnp.asarray):
         def loss(weights):
-            logits = apply(nnx.merge(graph, weights), frames)
+            logits = apply(nnx.merge(graph, weights), wrap(frames))
             return jnp.sin(logits).mean(), logits
 
         return jax.tree.leaves(jax.jit(jax.grad(loss, has_aux=True))(weights))
 
     with jax.enable_x64():
         expected = logits_and_gradients(
-            window_by_window, jax.tree.map(lambda w: w.astype(float), weights)
+            window_by_window, jax.tree.map(lambda w: w.astype(float), weights), np.asarray
         )
         expected = jax.device_get(expected)
     with jax.numpy_rank_promotion("raise"):
