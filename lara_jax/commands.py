@@ -57,14 +57,14 @@ def train(
             raise InputError(
                 f"{error} Outside a cluster, give --coordinator, --hosts and --host"
             ) from None
-    _keep_compilations()
+    keep_compilations()
     from lara_jax.training import loop
 
     loop.train(loaded, workdir or Path("runs", Path(config).stem), data)
 
 
 def eval(**options: Any) -> None:  # noqa: A001 (the command's name)
-    _keep_compilations()
+    keep_compilations()
     from lara_jax.evaluation.evaluate import evaluate
     from lara_jax.reports.results import format_evaluation
 
@@ -74,7 +74,7 @@ def eval(**options: Any) -> None:  # noqa: A001 (the command's name)
 def cross_validate(
     config: str, overrides: dict[str, str], workdir: Path | None, **options: Any
 ) -> None:
-    _keep_compilations()
+    keep_compilations()
     from lara_jax.config import load
     from lara_jax.evaluation import cross_validation
     from lara_jax.reports.results import format_summary
@@ -88,7 +88,7 @@ def cross_validate(
 
 
 def predict(files: list[Path], workdir: Path, out: Path | None, **options: Any) -> int:
-    _keep_compilations()
+    keep_compilations()
     from lara_jax.recognizer import Recognizer
 
     recognizer = Recognizer.load(workdir)
@@ -111,13 +111,13 @@ def import_torch(**options: Any) -> None:
 
 
 def demo(workdir: Path) -> None:
-    _keep_compilations()
+    keep_compilations()
     from lara_jax.demo import run_demo
 
     run_demo(workdir)
 
 
-def _keep_compilations() -> None:
+def keep_compilations() -> None:
     """Turns on JAX's cache of compiled programs, unless the user has set it up."""
     import jax
 

@@ -119,8 +119,9 @@ def _fit_gaussians(
 def _gaussians(spec: ModelSpec, fitted: Parameters, logits: Logits, paper: bool) -> np.ndarray:
     gaussians = kernels.Gaussians(*(fitted[name] for name in kernels.Gaussians._fields))
     score = functools.partial(kernels.gaussian_log_likelihoods, gaussians)
-    scores = _in_blocks(score, _features(spec, logits, paper)) + fitted["log_prior"]
-    log_probs = log_softmax(np.where(fitted["log_prior"] > NEVER, scores, -np.inf))
+    log_prior = np.asarray(fitted["log_prior"])
+    scores = _in_blocks(score, _features(spec, logits, paper)) + log_prior
+    log_probs = log_softmax(np.where(log_prior > NEVER, scores, -np.inf))
     return log_probs.clip(NEVER if paper else _LEAST_LOG_PROB)
 
 

@@ -5,7 +5,7 @@ and the first dense layer slides over the result: a correlation of stride-sized 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class TCNN(Network):
         stride: int,
         filters: int = 64,
         taps: int = 5,
-        units: tuple[int, int] = (128, 128),
+        units: Sequence[int] = (128, 128),
         dropout: float = 0.5,
         rngs: nnx.Rngs,
     ) -> None:

@@ -57,7 +57,7 @@ def test_labels_are_never_overwritten_but_own_predictions_are(trained, folder, t
 
 def test_one_bad_file_does_not_stop_the_batch(trained, folder, tmp_path, capsys):
     data = shutil.copytree(folder, tmp_path / "data")
-    (data / "r1.csv").write_text("acc_x,acc_y\n1,2\n")
+    (data / "r1.csv").write_text("acc_x,acc_y\n" + "1,2\n" * 800)
     assert predict(trained, tmp_path / "out", data, tmp_path / "missing.csv") == 1
     errors = capsys.readouterr().err
     assert "r1 lacks the channel acc_z" in errors

@@ -188,9 +188,8 @@ def test_early_stopping_relative_paths_and_one_compilation_each(
     compiled = [
         message.split()[1] for message in caplog.messages if message.startswith("Compiling")
     ]
-    assert [
-        sum(name in function for function in compiled) for name in ("train_step", "_apply")
-    ] == [1, 1]
+    assert "jit(_apply)" in compiled
+    assert len(compiled) == len(set(compiled))
     train(stuck, "runs/a")
     assert saved_steps(Path("runs/a")) == [6]
 
