@@ -24,6 +24,6 @@ def get_config() -> ConfigDict:
     config.optimizer, config.learning_rate, config.schedule = "muon", 1e-2, "anneal"
     config.weight_decay = 0.1
     config.batch_size, config.run_length = 8 * 256, 256
-    config.epochs, config.min_steps = 30.0, 2000
+    config.epochs, config.min_steps = 30.0, 2400
     config.patience = 0
     return config

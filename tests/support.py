@@ -51,7 +51,7 @@ def write_rows(path, rows):
     return path
 
 
-def write_folder(path, splits=SPLITS, frames=800):
+def write_folder(path, splits=SPLITS, frames=800, constant=True):
     """At 20 Hz. The second class happens only while fetching and the third only while packing."""
     path.mkdir(parents=True)
     index = [(f"r{n}", f"person{n}", split, 20) for n, split in enumerate(splits)]
@@ -65,7 +65,8 @@ def write_folder(path, splits=SPLITS, frames=800):
             values[start:end, label] += 2
             labels.append((start, end, CLASSES[label], int(label > 0), int(label == 2)))
             steps.append((start, end, STEPS[step]))
-        values[:, 3] = 7
+        if constant:
+            values[:, 3] = 7
         del labels[1]
         write_rows(path / f"r{number}.csv", [CHANNELS, *values.round(3)])
         write_rows(

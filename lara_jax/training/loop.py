@@ -148,12 +148,11 @@ class _Trainer:
                     if stop:
                         _log.info("saved step %d; the same command resumes", step)
                         raise SystemExit(128 + signals[0] if signals else 1)
-        best = max(_evaluations(history), key=lambda row: row["accuracy"])
-        _log.info(
-            "finished; kept the model of step %d, validation accuracy %.3f",
-            best["step"],
-            best["accuracy"],
-        )
+        if hosts.is_first():
+            _log.info(
+                "finished; kept the model of step %(step)d, validation accuracy %(accuracy).3f",
+                self._directory.model_notes(),
+            )
 
     def _new_state(self) -> TrainState:
         weights = nnx.state(self._spec.build(nnx.Rngs(self._config.seed)))
@@ -170,13 +169,17 @@ class _Trainer:
         return bool(scores) and len(scores) - 1 - int(np.argmax(scores)) >= self._config.patience
 
     def _validate(self, state: TrainState, step: int) -> float:
-        """Scores the weights, and stores them if they are the best so far."""
+        """Scores the weights, and stores them if they should replace the stored ones."""
         weights = jax.tree.map(lambda leaf: leaf.addressable_data(0), state.weights)
         model = Model(self._spec, nnx.merge(self._graph, weights))
         accuracy = self._check_finite(self._validation.accuracy(model), step)
         _log.info("step %d: validation accuracy %.3f", step, accuracy)
-        if hosts.is_first() and accuracy > self._directory.model_notes().get("accuracy", -1):
-            self._directory.write_model(model, step, accuracy)
+        if hosts.is_first():
+            stored = {"step": 0, "accuracy": -1} | self._directory.model_notes()
+            # An annealed run is at its best at the end; an earlier, higher score is mostly noise.
+            annealed = self._config.schedule == "anneal"
+            if step > stored["step"] if annealed else accuracy > stored["accuracy"]:
+                self._directory.write_model(model, step, accuracy)
         return accuracy
 
     def _save(self, checkpoints: Checkpoints, state: TrainState, history: History) -> None:

@@ -74,7 +74,7 @@ def count_steps(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> tuple[
     frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
     epoch = math.ceil(frames / spec.stride / config.batch_size)
     steps = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
-    # An annealed run is at its best at the end, so it needs few looks on the way.
+    # An annealed run does not stop early, so it needs few looks on the way.
     usual = epoch if config.schedule == "constant" else math.ceil(steps / 4)
     return steps, config.eval_every or usual
 

@@ -15,7 +15,7 @@ from lara_jax import Recognizer, config, storage
 from lara_jax.cli import main
 from lara_jax.training.loop import train
 from lara_jax.workdir import Workdir
-from tests.support import ROOT, finish, start, tiny, tiny_flags
+from tests.support import ROOT, finish, start, tiny, tiny_flags, write_folder
 from tfds_lara import InputError
 
 # Streamed in parts, with noise and dropout: all that a resumed run must get right.
@@ -99,7 +99,9 @@ def test_killed_and_interrupted_runs_end_with_the_same_weights(unbroken, folder,
     assert last[0] == last[1]
 
 
-def test_four_devices_and_two_hosts_equal_one(folder, tmp_path):
+def test_four_devices_and_two_hosts_equal_one(tmp_path):
+    # A constant channel starts exactly on the ReLU's kink, where rounding decides the gradient.
+    folder = write_folder(tmp_path / "data", constant=False)
     train(tiny("tcnn_custom", **QUIET), tmp_path / "one", folder)
     finish(launch(tmp_path / "four", folder, devices=4, **QUIET))
     frames = np.random.default_rng(0).normal(size=(58, 4))
