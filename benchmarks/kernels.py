@@ -92,7 +92,7 @@ def run(name: str) -> list[Row]:
             over_sequences(kernels.hmm_smoother, *chain),
             {
                 "dynamax": over_sequences(
-                    lambda *model: dynamax.hmm_smoother(*model, compute_trans_probs=False),
+                    lambda *model: dynamax.hmm_smoother(*model).smoothed_probs,
                     *probabilities,
                 )
             },

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from lara_jax.kernels import numerics
+from lara_jax.kernels.numerics import take
 from lara_jax.shapes import Array, Float, Int
 
 _WINDOWS_AT_ONCE = 8192
@@ -63,9 +64,6 @@ def forest_log_probs(
     forest: Forest, features: Float[Array, "*batch features"]
 ) -> Float[Array, "*batch classes"]:
     """The logarithm of the trees' mean class frequencies, as scikit-learn's `predict_log_proba`."""
-
-    def take(table: Array, indices: Array) -> Array:
-        return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def vote(rows: Array) -> Array:
         values, offsets = rows.ravel(), jnp.arange(len(rows), dtype=jnp.int32) * rows.shape[1]

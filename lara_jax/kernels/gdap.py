@@ -60,8 +60,10 @@ def gdap_log_scores(
             terms = numerics.matmul(_one_hot(vectors, rows.dtype), evidence) + log_share[:, None]
             peak = jax.ops.segment_max(jax.lax.stop_gradient(terms), classes, num_classes)
             peak = jnp.maximum(peak, jax.lax.stop_gradient(total))
-            scaled = jnp.exp(jnp.minimum(terms - peak[classes], 1))  # Padding may exceed the peak.
-            mass = jax.ops.segment_sum(scaled, classes, num_classes) + jnp.exp(total - peak)
+            # A product spreads the peaks far faster than indexing does.
+            member = jax.nn.one_hot(classes, num_classes, dtype=rows.dtype)
+            scaled = jnp.exp(terms - numerics.matmul(member, peak))
+            mass = numerics.matmul(member.T, scaled) + jnp.exp(total - peak)
             return jnp.log(mass) + peak, None
 
         nothing = jnp.full((num_classes, len(rows)), numerics.FLOOR, rows.dtype)
@@ -72,7 +74,10 @@ def gdap_log_scores(
 
 def _log_bernoulli(logits: Float[Array, "*batch k"]) -> Float[Array, "*batch 2*k"]:
     logits = jnp.clip(logits, numerics.FLOOR, -numerics.FLOOR)
-    return jax.nn.log_sigmoid(jnp.concatenate([logits, -logits], axis=-1))
+    # `jax.nn.log_sigmoid` of both signs, with one logarithm in place of two slow `log1p`s.
+    below = jnp.minimum(logits, 0)
+    shared = jnp.log(1 + jnp.exp(2 * below - logits))
+    return jnp.concatenate([below - shared, below - logits - shared], axis=-1)
 
 
 def _one_hot(codes: Shaped[Array, "codes k"], dtype: jnp.dtype) -> Float[Array, "codes 2*k"]:

@@ -5,7 +5,7 @@ Each function takes one sequence; batch with `vmap`. They share their arguments:
 - `log_transitions` is `[C, C]` (from, to), or `[S, C, C]` with `steps[t]` choosing the matrix that
   leads into window `t`. A step out of range, such as -1, takes the mean of the matrices.
 - Windows where `mask` is false are skipped, as if cut out. Their outputs are filler.
-- A window that no state explains makes the score minus infinity, and its evidence is ignored.
+- A window that no state explains makes the score minus infinity; beliefs then mean nothing.
 """
 
 import functools
@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 
 from lara_jax.kernels import numerics
-from lara_jax.kernels.numerics import FLOOR, IMPOSSIBLE, floored, logsumexp, unfloored
+from lara_jax.kernels.numerics import floored, logsumexp, unfloored
 from lara_jax.shapes import Array, Bool, Float, Int
 
 Initial = Float[Array, " states"]
@@ -24,7 +24,9 @@ Transitions = Float[Array, "*steps states states"]
 Likelihoods = Float[Array, "windows states"]
 Steps = Int[Array, " windows"] | None
 Mask = Bool[Array, " windows"] | None
-_Reduction = Callable[[Array, int], Array]
+_FEW_STATES = 8
+_Reduction = Callable[[Array], Array]
+_Window = tuple[Array, Array | None, Array | None]
 
 
 class HMMChain(NamedTuple):
@@ -78,9 +80,10 @@ def hmm_filter_step(
 
     For the first window, pass `log_initial` and the logarithm of the identity matrix.
     """
-    predicted = logsumexp(floored(log_probs)[:, None] + floored(log_transitions), 0)
-    belief, score = _update(predicted, floored(log_likelihoods), logsumexp)
-    return HMMPosterior(unfloored(belief), unfloored(score))
+    predicted = _propagate(floored(log_probs), floored(log_transitions), _sum)
+    joint = predicted + floored(log_likelihoods)
+    score = _sum(joint) + floored(log_probs).max()
+    return HMMPosterior(unfloored(jax.nn.log_softmax(joint)), unfloored(score))
 
 
 @jax.jit
@@ -98,8 +101,8 @@ def hmm_filter(
     Array(-200., dtype=float32)
     """
     tables, steps = _tables(log_transitions, steps)
-    beliefs, score = _forward(log_initial, tables, log_likelihoods, steps, mask, logsumexp)
-    return HMMPosterior(unfloored(beliefs), score)
+    joints, score = _forward(log_initial, tables, log_likelihoods, steps, mask, _sum)
+    return HMMPosterior(unfloored(jax.nn.log_softmax(joints)), score)
 
 
 @jax.jit
@@ -112,21 +115,17 @@ def hmm_smoother(
 ) -> HMMPosterior:
     """`log p(state_t | all windows)` and the sequence's log likelihood."""
     tables, steps = _tables(log_transitions, steps)
-    beliefs, score = _forward(log_initial, tables, log_likelihoods, steps, mask, logsumexp)
-    evidence = floored(log_likelihoods)
-    explained = (beliefs + evidence).max(1, keepdims=True) > IMPOSSIBLE
+    joints, score = _forward(log_initial, tables, log_likelihoods, steps, mask, _sum)
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
-    def step(
-        future: Array, window: tuple[Array, Array | None, Array | None]
-    ) -> tuple[Array, Array]:
+    def step(future: Array, window: _Window) -> tuple[Array, Array]:
         likelihoods, index, present = window
-        earlier = logsumexp((future + likelihoods)[:, None] + _pick(reversed_tables, index), 0)
-        return _keep(present, jnp.maximum(earlier - earlier.max(), FLOOR), future), future
+        earlier = _propagate(future + likelihoods, _pick(reversed_tables, index), _sum)
+        return _keep(present, earlier, future), future
 
-    windows = (jnp.where(explained, evidence, 0), steps, mask)
-    _, futures = jax.lax.scan(step, jnp.zeros_like(beliefs[0]), windows, reverse=True)
-    return HMMPosterior(unfloored(jax.nn.log_softmax(beliefs + futures)), score)
+    windows = (_evidence(log_likelihoods, mask), steps, mask)
+    _, futures = jax.lax.scan(step, jnp.zeros_like(joints[0]), windows, reverse=True)
+    return HMMPosterior(unfloored(jax.nn.log_softmax(joints + futures)), score)
 
 
 @jax.jit
@@ -145,17 +144,17 @@ def hmm_viterbi(
     Array([0, 1, 1], dtype=int32)
     """
     tables, steps = _tables(log_transitions, steps)
-    scores, log_score = _forward(log_initial, tables, log_likelihoods, steps, mask, jnp.max)
+    scores, log_score = _forward(log_initial, tables, log_likelihoods, steps, mask, _best)
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
     # Finding each predecessor again takes one column, where storing them all takes the matrix.
-    def step(state: Array, window: tuple[Array, Array | None, Array | None]) -> tuple[Array, Array]:
+    def step(state: Array, window: _Window) -> tuple[Array, Array]:
         before, index, present = window
-        into_state = reversed_tables[state] if index is None else reversed_tables[index, state]
-        return _keep(present, (before + into_state).argmax(), state), state
+        into_state = numerics.take(reversed_tables, state if index is None else (index, state))
+        return _keep(present, _argmax(before + into_state), state), state
 
     windows = (jnp.roll(scores, 1, axis=0), steps, mask)
-    _, path = jax.lax.scan(step, scores[-1].argmax(), windows, reverse=True)
+    _, path = jax.lax.scan(step, _argmax(scores[-1]), windows, reverse=True)
     return HMMPath(path, log_score)
 
 
@@ -167,29 +166,51 @@ def _forward(
     mask: Mask,
     add: _Reduction,
 ) -> tuple[Array, Array]:
-    """The forward pass, normalised at each window. `add` sums over paths, or takes the best."""
-    initial, evidence = floored(log_initial), floored(log_likelihoods)
-    is_first = jnp.arange(len(evidence)) == (0 if mask is None else mask.argmax())
+    """Each window's joint scores, up to a constant, and the sequence's score.
 
-    def step(
-        belief: Array, window: tuple[Array, Array, Array | None, Array | None]
-    ) -> tuple[Array, HMMPosterior]:
-        likelihoods, first, index, present = window
-        predicted = jnp.where(first, initial, add(belief[:, None] + _pick(tables, index), 0))
-        updated, score = _update(predicted, likelihoods, add)
-        belief = _keep(present, updated, belief)
-        return belief, HMMPosterior(belief, _keep(present, score, jnp.zeros_like(score)))
+    `add` sums over paths, or takes the best. The loop holds as little as it can, since on a CPU
+    each further operation in it costs more than all its arithmetic.
+    """
+    evidence = _evidence(log_likelihoods, mask)
+    first = 0 if mask is None else mask.argmax()
+    later = None if mask is None else (mask & (jnp.arange(len(mask)) > first))[1:]
 
-    if mask is not None:
-        evidence = jnp.where(mask[:, None], evidence, 0)
-    _, each = jax.lax.scan(step, initial, (evidence, is_first, steps, mask))
-    return each.log_probs, unfloored(each.log_likelihood.sum())
+    def step(joint: Array, window: _Window) -> tuple[Array, Array]:
+        likelihoods, index, present = window
+        joint = _keep(present, _propagate(joint, _pick(tables, index), add) + likelihoods, joint)
+        return joint, joint
+
+    start = floored(log_initial) + evidence[first]
+    windows = (evidence[1:], None if steps is None else steps[1:], later)
+    joints = jnp.concatenate([start[None], jax.lax.scan(step, start, windows)[1]])
+    peaks = jax.lax.stop_gradient(joints[:-1].max(1))
+    return joints, unfloored(_keep(later, peaks, jnp.zeros_like(peaks)).sum() + add(joints[-1]))
 
 
-def _update(predicted: Array, likelihoods: Array, add: _Reduction) -> tuple[Array, Array]:
-    joint = predicted + likelihoods
-    score = add(joint, 0)
-    return jnp.maximum(jnp.where(score > IMPOSSIBLE, joint - score, predicted), FLOOR), score
+def _propagate(scores: Array, log_transitions: Array, add: _Reduction) -> Array:
+    """Moves scores along the transitions, less their peak, which keeps them small."""
+    peak = jax.lax.stop_gradient(_best(scores) if add is _best else scores.max())
+    return add((scores - peak)[:, None] + log_transitions)
+
+
+def _sum(scores: Array) -> Array:
+    return logsumexp(scores, 0)
+
+
+def _best(scores: Array) -> Array:
+    # Written out, the maximum of a few states fuses with the rest of the step.
+    return functools.reduce(jnp.maximum, scores) if len(scores) <= _FEW_STATES else scores.max(0)
+
+
+def _argmax(scores: Array) -> Array:
+    states = jnp.arange(len(scores), dtype=jnp.int32)
+    return -_best(jnp.where(scores == _best(scores), -states, -len(scores)))
+
+
+def _evidence(log_likelihoods: Array, mask: Mask) -> Array:
+    return floored(
+        log_likelihoods if mask is None else jnp.where(mask[:, None], log_likelihoods, 0)
+    )
 
 
 def _tables(log_transitions: Array, steps: Steps) -> tuple[Array, Steps]:
@@ -202,7 +223,7 @@ def _tables(log_transitions: Array, steps: Steps) -> tuple[Array, Steps]:
 
 
 def _pick(tables: Array, index: Array | None) -> Array:
-    return tables if index is None else tables[index]
+    return tables if index is None else numerics.take(tables, index)
 
 
 def _keep(present: Array | None, new: Array, old: Array) -> Array:

@@ -57,6 +57,11 @@ def with_fallback(
     return jnp.concatenate([log_tables, mean[None]]), jnp.where(known, steps, count)
 
 
+def take(table: Array, indices: Array | tuple[Array, ...]) -> Array:
+    """Indexing without the checks for indices out of range, where there can be none."""
+    return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def in_blocks(rows: Shaped[Array, "rows ..."], most: int, fill: int = 0) -> Shaped[Array, "..."]:
     """Splits the first axis into equal blocks of at most `most` rows, padding the last."""
     count = max(-(-len(rows) // most), 1)

@@ -11,10 +11,14 @@ from lara_jax.kernels import numerics
 from lara_jax.shapes import Array, Float, Int
 
 _WINDOWS_AT_ONCE = 4096
+_FEW_FEATURES = 24
 
 
 class Gaussians(NamedTuple):
-    """`log p(x | c) = log_scales[c] - |whitening[c] @ (x - means[c])|^2 / 2`."""
+    """`log p(x | c) = log_scales[c] - |whitening[c] @ (x - means[c])|^2 / 2`.
+
+    `whitening` is lower triangular.
+    """
 
     means: Float[Array, "classes features"]
     whitening: Float[Array, "classes features features"]
@@ -81,12 +85,27 @@ def gaussian_log_likelihoods(
     centre = means.mean(0, keepdims=True)
     offsets = numerics.einsum("cij,cj->ci", whitening, means - centre)
 
-    def score(rows: Array) -> Array:
-        # Windows run along the last axis, so that the sum of squares is over whole vectors.
-        white = numerics.einsum("cij,nj->cin", whitening, jnp.clip(rows, -1e12, 1e12) - centre)
-        return (log_scales[:, None] - jnp.square(white - offsets[..., None]).sum(1) / 2).T
+    rows = jnp.clip(numerics.as_float(features), -1e12, 1e12).reshape(-1, means.shape[1]) - centre
 
-    return numerics.map_rows(score, numerics.as_float(features), _WINDOWS_AT_ONCE)
+    # Windows run along the last axis, so that the arithmetic is on whole vectors.
+    def by_product(rows: Array) -> Array:
+        white = numerics.einsum("cij,nj->cin", whitening, rows)
+        return jnp.square(white - offsets[..., None]).sum(1).T
+
+    def written_out(columns: list[Array], gaussian: tuple[Array, Array]) -> Array:
+        """One fused loop for a class, which skips the zeros and stores nothing between."""
+        matrix, offset = gaussian
+        white = (
+            sum((matrix[i, j] * columns[j] for j in range(i + 1)), -offset[i])
+            for i in range(len(columns))
+        )
+        return functools.reduce(jnp.add, map(jnp.square, white))
+
+    if rows.shape[1] <= _FEW_FEATURES:
+        squares = jax.lax.map(functools.partial(written_out, list(rows.T)), (whitening, offsets)).T
+    else:
+        squares = numerics.map_rows(by_product, rows, _WINDOWS_AT_ONCE)
+    return (log_scales[None] - squares / 2).reshape(*features.shape[:-1], len(means))
 
 
 @functools.partial(jax.jit, static_argnames=("num_classes", "num_steps"))

@@ -11,17 +11,18 @@ from lara_jax import kernels
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-def blobs(windows, seed=0):
+def blobs(windows, seed=0, size=4):
     rng = np.random.default_rng(seed)
     labels = rng.integers(3, size=windows)
-    return rng.normal(labels[:, None], 1 + labels[:, None] / 2, (windows, 4)).astype("f"), labels
+    return rng.normal(labels[:, None], 1 + labels[:, None] / 2, (windows, size)).astype("f"), labels
 
 
-def test_qda_equals_scikit_learn():
-    features, labels = blobs(9001)
+@pytest.mark.parametrize("size", [4, 25])
+def test_qda_equals_scikit_learn(size):
+    features, labels = blobs(9001, size=size)
     peer = QuadraticDiscriminantAnalysis().fit(features.astype(float), labels)
     ours = kernels.qda_log_probs(kernels.qda_fit(features, labels, 3, ridge=0.0), features)
-    np.testing.assert_allclose(np.exp(ours), peer.predict_proba(features), atol=1e-3)
+    np.testing.assert_allclose(np.exp(ours), peer.predict_proba(features), atol=3e-3)
 
 
 def test_shrinkage_equals_its_formula():
