@@ -1,7 +1,7 @@
 """The `lara-jax` command's flags. The work is in `commands`, which is slow to import."""
 
 import argparse
-import logging
+import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
 
+    # Imports make many objects that last; collecting among them is a tenth of a short run.
+    gc.set_threshold(200_000)
     from lara_jax import commands
     from tfds_lara.errors import InputError
 
@@ -27,7 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with commands.console():
             return command(**options) or 0
     except (InputError, OSError) as error:
-        logging.getLogger(__name__).debug("the cause", exc_info=True)
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -9,7 +9,7 @@ from jaxtyping import Int
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.header import Header
-from tfds_lara.names import column_key, positions
+from tfds_lara.names import positions
 from tfds_lara.recording import match_columns
 from tfds_lara.summary import Summary
 from tfds_lara.tables import read_header, read_table
@@ -52,7 +52,7 @@ def from_file(path: Path, class_names: Sequence[str], attribute_names: Sequence[
         unscored = classes == len(class_names)  # LARa's None
     else:
         classes = positions(table.text(class_column), class_names).astype(np.int64)
-        unscored = (classes < 0) & [column_key(n) == "none" for n in table.text(class_column)]
+        unscored = (classes < 0) & (positions(table.text(class_column), ["None"]) == 0)
     unknown = ((classes < 0) | (classes >= len(class_names))) & ~unscored
     table.refuse(unknown, class_column, "is not a class of the data")
     if unscored.all():

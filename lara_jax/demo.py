@@ -16,6 +16,7 @@ from tfds_lara.simulate import write_shift
 
 _log = logging.getLogger(__name__)
 
+_FRAMES = 12_000
 _SHORT_RUN = {"steps": "250", "batch_size": "1024", "run_length": "128", "width": "32"}
 
 
@@ -26,7 +27,7 @@ def run_demo(workdir: Path) -> None:
     if not (data / SIMULATED_MARK).exists():
         Workdir(data).check_new()
         _log.info("simulating a shift in %s", data)
-        write_shift(data)
+        write_shift(data, frames=_FRAMES)
     train(config.load("tcn", _SHORT_RUN), workdir, data)
     print(format_evaluation(evaluate(workdir)))
     people = [data / subject for subject in lara.MODALITIES["mocap"].test]

@@ -167,7 +167,7 @@ def _attributes(
         cells = table.cells[:, column].str.to_lowercase()
         values = cells.replace_strict(_FLAGS, default=-1).to_numpy()
         others = (values < 0) & (classes >= 0)
-        if len(table) and 2 * others.sum() > (classes >= 0).sum():
+        if others.any() and (values >= 0).sum() <= (others & (cells != "").to_numpy()).sum():
             ignored.append(name)
             continue
         table.refuse(others, column, "is neither 0 nor 1")

@@ -1,10 +1,11 @@
 """The TFDS builder `lara`: one example, and one ArrayRecord shard, for each recording."""
 
+import collections
+import concurrent.futures
 import dataclasses
-import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from tfds_lara import lara, records
 from tfds_lara.catalog import OWN_RECORDINGS, SPLITS, Catalog, Entry, deal, scan
 from tfds_lara.errors import InputError
 from tfds_lara.reading import read_labelled
+from tfds_lara.recording import Recording
 from tfds_lara.summary import summarise
 
 _Examples = Iterator[tuple[str, dict[str, Any]]]
@@ -81,21 +83,21 @@ class Lara(dataset_builder.ShardBasedBuilder):
         if not entries[0].split:
             dealt = deal((entry.subject or entry.name for entry in entries), self._split_seed)
         self.info.metadata.update(dealt=dealt, recordings=[])
-        progress = tqdm(desc="preparing", total=len(entries), unit=" recordings", disable=None)
+        splits = {
+            entry.name: entry.split or dealt[entry.subject or entry.name] for entry in entries
+        }
+        # TFDS writes the shards in this order.
+        ordered = sorted(entries, key=lambda entry: SPLITS.index(splits[entry.name]))
+        recordings = _read_ahead(ordered)
 
-        def shard(entry: Entry, split: str) -> _Examples:
-            recording = read_labelled(entry)
-            self.info.metadata["recordings"].append(dataclasses.asdict(summarise(recording, split)))
-            yield entry.name, records.to_example(recording)
-            progress.update()
-            if progress.n == len(entries):
-                progress.close()
+        def shard() -> _Examples:
+            recording = next(recordings)
+            summary = summarise(recording, splits[recording.name])
+            self.info.metadata["recordings"].append(dataclasses.asdict(summary))
+            yield recording.name, records.to_example(recording)
 
-        shards: dict[str, list[Callable[[], _Examples]]] = {split: [] for split in SPLITS}
-        for entry in entries:
-            split = entry.split or dealt[entry.subject or entry.name]
-            shards[split].append(functools.partial(shard, entry, split))
-        return {split: generators for split, generators in shards.items() if generators}
+        counts = collections.Counter(splits[entry.name] for entry in ordered)
+        return {split: [shard] * count for split, count in counts.items()}
 
     def _download(self, dl_manager: tfds.download.DownloadManager) -> Catalog:
         kind = self.builder_config.name
@@ -114,6 +116,20 @@ class Lara(dataset_builder.ShardBasedBuilder):
         catalog = scan(path, kind)
         _refuse_problems(catalog)
         return catalog
+
+
+def _read_ahead(entries: Sequence[Entry]) -> Iterator[Recording]:
+    """Parses each recording while the one before is written."""
+    progress = tqdm(desc="preparing", total=len(entries), unit=" recordings", disable=None)
+    with concurrent.futures.ThreadPoolExecutor(1) as reader, progress:
+        ahead = reader.submit(read_labelled, entries[0])
+        for entry in entries[1:]:
+            recording, ahead = ahead.result(), reader.submit(read_labelled, entry)
+            progress.update()
+            yield recording
+        recording = ahead.result()
+        progress.update()
+    yield recording
 
 
 def _refuse_problems(catalog: Catalog) -> None:

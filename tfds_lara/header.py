@@ -10,7 +10,7 @@ from tfds_lara import errors
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, unescape
 
-LINES_SEARCHED = 64
+LINES_SEARCHED = 32
 
 _SEPARATORS = "\t;,|"
 _VALUE = re.compile(r"[-+]?(\d[\d.,:/ T+-]*|[.,]\d+)(e[-+]?\d+|z)?|nan", re.IGNORECASE)

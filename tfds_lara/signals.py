@@ -22,6 +22,7 @@ LONGEST_JITTER = 1.9
 
 _NOT_A_CHANNEL = re.compile(
     r"|#|unnamed:?\d*|index|idx|id|no\.?|nr\.?|count(er)?|seq(uence)?|date|split|labels?"
+    r"|(note|comment|remark)s?"
     r"|(row|sample|frame|subframe|packet)(s|id|idx|index|no\.?|nr\.?|num(ber)?|count(er)?)?"
     r"|(class|activity|action|label|state|step|processstep)(id|name|label|index)?"
     r"|(subject|person|participant|user|worker|recording|session)(id|name)?"

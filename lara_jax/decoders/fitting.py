@@ -18,6 +18,8 @@ from lara_jax.spec import ModelSpec
 from tfds_lara.errors import InputError
 
 _FOLDS = 3
+# Without a chain, flicker multiplies the segments that a time study counts.
+_CHAIN_BONUS = 0.01
 _TREES_IN_A_FOLD = 60
 
 
@@ -58,12 +60,13 @@ def fit_decoders(
     paper_process = (
         {"paper_process": fit_process(validation, *sizes, paper=True)._asdict()} if paper else {}
     )
+    merit = {name: accuracy[name] + _CHAIN_BONUS * bool(DECODERS[name].chain) for name in tuned}
     step_free = [name for name in tuned if not DECODERS[name].steps]
     return dataclasses.replace(
         fitted,
         weights={name: weights.get(name) or _paper_weights(DECODERS[name]) for name in names},
         parts={**fitted.parts, **paper_process},
-        defaults=[max(among, key=accuracy.__getitem__) for among in (step_free, tuned)],
+        defaults=[max(among, key=merit.__getitem__) for among in (step_free, tuned)],
         step_error=float(np.mean([trial.step_error for trial in trials])),
         validation_accuracy=accuracy,
     )

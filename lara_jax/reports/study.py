@@ -65,7 +65,7 @@ def study_files(
         palettes={
             "activity": page.colours(spec.class_names)
             | ({_NO_SIGNAL: "#ccc"} if _NO_SIGNAL in segments["activity"] else {}),
-            "step": page.colours(segments["step"].drop_nulls().unique().sort()),
+            "step": page.colours(segments["step"].drop_nulls().unique().sort(), muted=True),
         },
     )
 

@@ -1,0 +1,12 @@
+from lara_jax import demo
+from lara_jax.cli import main
+
+
+def test_the_demo_says_that_it_is_simulated(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "_FRAMES", 1000)
+    monkeypatch.setattr(demo, "_SHORT_RUN", demo._SHORT_RUN | {"steps": "4", "optimizer": "adamw"})
+    assert main(["demo"]) == 0
+    assert "Decoders on the test split (simulated data)" in capsys.readouterr().out
+    for page in ("eval/test/report.html", "study/report.html"):
+        assert "The data is simulated" in (tmp_path / "runs" / "demo" / page).read_text()

@@ -1,0 +1,49 @@
+"""What earlier releases stored must open and give the same results. Never regenerate a fixture."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+
+from lara_jax import Recognizer, storage
+from lara_jax.training.loop import train
+from tests.support import tiny, write_folder
+from tfds_lara import read_recording, records
+
+FIXTURES = Path(__file__).parent / "fixtures" / "format_1"
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_folder(
+        tmp_path_factory.mktemp("stored") / "data", ("train", "validation", "test"), 300
+    )
+
+
+@pytest.mark.parametrize("preset", ["tcn", "tcnn_custom"])
+def test_workdirs(preset):
+    recognizer, expected = (
+        Recognizer.load(FIXTURES / preset),
+        np.load(FIXTURES / f"{preset}_expected.npz"),
+    )
+    np.testing.assert_allclose(recognizer.logits(expected["frames"]), expected["logits"], atol=1e-4)
+    for decoder in recognizer.decoders.weights:
+        segments = recognizer.predict(expected["frames"], ["pack"] * 300, decoder=decoder)
+        np.testing.assert_allclose(
+            [(s.end_frame, s.confidence) for s in segments], expected[decoder], atol=1e-3
+        )
+
+
+def test_checkpoints(data, tmp_path):
+    workdir = shutil.copytree(FIXTURES / "tcnn_custom", tmp_path / "run")
+    train(tiny("tcnn_custom", schedule="constant", steps=61), workdir, data)
+    assert [row["step"] for row in storage.read_json(workdir / "history.json")][-2:] == [60, 61]
+
+
+def test_records(data):
+    source = tfds.builder_from_directory(FIXTURES / "records").as_data_source("test")
+    np.testing.assert_equal(
+        vars(records.from_example(source[0])), vars(read_recording(data / "r2.csv"))
+    )
