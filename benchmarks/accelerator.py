@@ -90,10 +90,13 @@ def network_errors(name: str, window: int) -> dict[str, tuple[float, float]]:
 
 def kernel_errors() -> dict[str, tuple[float, float]]:
     rng = np.random.default_rng(0)
-    logits, labels = rng.normal(0, 3, (953, 19)).astype(np.float32), rng.integers(7, size=953)
+    logits, labels = (
+        rng.normal(0, 3, (953, 19)).astype(np.float32),
+        rng.integers(7, size=953, dtype=np.int32),
+    )
     codebook = {
-        "codes": rng.integers(2, size=(204, 19)),
-        "code_classes": np.arange(204) % 7,
+        "codes": rng.integers(2, size=(204, 19), dtype=np.int32),
+        "code_classes": np.arange(204, dtype=np.int32) % 7,
         "num_classes": 7,
     }
     functions: dict[str, Callable[[Any], Any]] = {
