@@ -82,8 +82,9 @@ class Layer(nnx.Module):
     def __call__(self, inputs: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         return self.add_bias(inputs @ self.kernel[...].astype(inputs.dtype))
 
-    def add_bias(self, sums: Float[Array, "*batch outputs"]) -> Float[Array, "*batch outputs"]:
-        return sums + jnp.broadcast_to(self.bias[...].astype(sums.dtype), sums.shape)
+    def add_bias(self, sums: Float[Array, "*shape"], axis: int = -1) -> Float[Array, "*shape"]:
+        bias = self.bias[...].astype(sums.dtype)
+        return sums + jax.lax.broadcast_in_dim(bias, sums.shape, [axis % sums.ndim])
 
 
 def dropout(

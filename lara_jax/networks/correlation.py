@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from lara_jax.networks.product import product
 from lara_jax.shapes import Array, Float
 
 # The transforms' rounding error grows with their size; up to here it stays near 1e-5 in float32.
@@ -49,9 +50,16 @@ def correlate_winograd(
     )
     tiled = overlapping_tiles(phases, taps)
     points, batch, tiles = tiled.shape[:3]
-    left = (to_points @ tiled.reshape(points, -1)).reshape(points, -1, inputs)
-    right = (kernel_to_points @ kernel.reshape(taps, -1)).reshape(points, inputs, outputs)
-    return (from_points @ (left @ right).reshape(points, -1)).reshape(tile, batch, tiles, outputs)
+    left = product(to_points, tiled.reshape(points, -1)).reshape(points, -1, inputs)
+    right = product(kernel_to_points, kernel.reshape(taps, -1)).reshape(points, inputs, outputs)
+    sums = product(from_points, (left @ right).reshape(points, -1))
+    return sums.reshape(tile, batch, tiles, outputs)
+
+
+def best_tile(valid: int, taps: int) -> int:
+    """The tile that gives so many outputs with the fewest products; 1 saves nothing."""
+    tiles = range(1, MOST_POINTS - taps + 2)
+    return min(tiles, key=lambda tile: (tile + taps - 1) * -(-valid // tile), default=1)
 
 
 def tiled_length(valid: int, tile: int, taps: int) -> int:

@@ -1,5 +1,6 @@
 """Runs a network over a stretch of any length, in chunks of a few fixed sizes."""
 
+import concurrent.futures
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -10,6 +11,10 @@ from flax import nnx
 
 from lara_jax.networks.base import Network
 from lara_jax.shapes import Array, Float
+
+# One chunk is prepared while the other is computed. On a CPU, two chunks side by side also keep
+# the cores busier than one that they share.
+_WORKERS = concurrent.futures.ThreadPoolExecutor(2)
 
 
 @runtime_checkable
@@ -30,22 +35,19 @@ def infer(
     """The logits of every window of frames that hold at least one, in full float32."""
     graph, weights = nnx.split(network)
     before, after = network.context
-    results: list[tuple[Array, int]] = []
-    for first, size, count in _chunks(
-        network.count_windows(len(frames)), chunk_sizes or network.chunk_sizes
-    ):
+
+    def compute(chunk: tuple[int, int, int]) -> np.ndarray:
+        first, size, count = chunk
         start = (first - before) * network.stride
         length = network.span(before + size + after)
         values = scale(frames[max(start, 0) : start + length])
         margins = (max(-start, 0), length - len(values) - max(-start, 0))
         segments = np.pad(np.zeros(len(values), np.int32), margins, constant_values=-1)
         padded = np.pad(values, (margins, (0, 0))) if any(margins) else values
-        # The host prepares one chunk while the device computes the last, and no further ahead.
-        jax.block_until_ready(results[-1:])
-        results.append((_apply(graph, weights, padded, segments), count))
-    return np.concatenate(
-        [np.asarray(logits)[before : before + count] for logits, count in results]
-    )
+        return np.asarray(_apply(graph, weights, padded, segments))[before : before + count]
+
+    chunks = _chunks(network.count_windows(len(frames)), chunk_sizes or network.chunk_sizes)
+    return np.concatenate(list(_WORKERS.map(compute, chunks)))
 
 
 def even_chunk_size(network: Network, windows: int) -> int:

@@ -14,6 +14,7 @@ from flax import nnx
 from lara_jax.networks.base import Layer, Network, dropout
 from lara_jax.networks.correlation import (
     MOST_POINTS,
+    best_tile,
     correlate_direct,
     correlate_native,
     correlate_winograd,
@@ -26,12 +27,13 @@ from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
 CONVOLUTIONS = 4
 
-# Frames times sensor channels that are convolved at once: a CPU wants them in its cache.
-_CPU_ROWS = 2**14
-_ACCELERATOR_ROWS = 2**22
+# The features and dense weights of the sensor channels that are done at once; a CPU wants them in
+# its cache.
+_CPU_VALUES = 2**20
+_ACCELERATOR_VALUES = 2**28
 # Transforming the dense kernel pays only if enough windows use it.
 _WINOGRAD_WINDOWS = 192
-_FRAMES_A_TILE, _WINDOWS_A_TILE = 8, 4
+_FRAMES_A_TILE = 8
 
 _Correlate = Callable[[Array, Array], Array]
 _Features = Callable[[Array, int], Array]
@@ -57,7 +59,7 @@ class TCNN(Network):
         length = window - CONVOLUTIONS * (taps - 1)
         if length < 1:
             raise ValueError(f"the tCNN needs a window of at least {window - length + 1} frames")
-        self.dropout, self.chunk_sizes = dropout, (960, 240, 32)
+        self.dropout, self.chunk_sizes = dropout, (480, 240, 32)
         depths = (1, *[filters] * (CONVOLUTIONS - 1))
         self.convolutions = nnx.List([Layer((taps, depth, filters), rngs) for depth in depths])
         self.sliding = Layer((channels, length, filters, units[0]), rngs)
@@ -80,14 +82,15 @@ class TCNN(Network):
         batch, time, _ = frames.shape
         windows, taps = self.count_windows(time), self.convolutions[0].kernel.shape[0]
         exact = frames.dtype in (jnp.float32, jnp.float64)  # The transforms magnify rounding.
-        many = windows >= _WINDOWS_A_TILE and batch * windows >= _WINOGRAD_WINDOWS
         features = functools.partial(self._features, correlate=correlate_direct)
         if exact and 1 < taps <= MOST_POINTS - _FRAMES_A_TILE + 1:
             features = self._features_in_phases  # type: ignore[assignment]
         blocks, slide = windows + self._blocks - 1, _slide_directly
-        if exact and many and 2 < self._blocks <= MOST_POINTS - _WINDOWS_A_TILE + 1:
-            blocks, slide = tiled_length(windows, _WINDOWS_A_TILE, self._blocks), _slide_by_winograd
-        return self._sums(frames, features, slide, blocks, _CPU_ROWS)
+        tile = best_tile(windows, self._blocks)
+        if exact and tile > 2 and self._blocks > 2 and batch * windows >= _WINOGRAD_WINDOWS:
+            blocks = tiled_length(windows, tile, self._blocks)
+            slide = functools.partial(_slide_by_winograd, tile=tile)
+        return self._sums(frames, features, slide, blocks, _CPU_VALUES)
 
     def sums_natively(
         self, frames: Float[Array, "batch time channels"]
@@ -95,7 +98,7 @@ class TCNN(Network):
         """The first dense layer's sums, with the back end's own convolution."""
         features = functools.partial(self._features, correlate=correlate_native)
         blocks = self.count_windows(frames.shape[1]) + self._blocks - 1
-        return self._sums(frames, features, _slide_directly, blocks, _ACCELERATOR_ROWS)
+        return self._sums(frames, features, _slide_directly, blocks, _ACCELERATOR_VALUES)
 
     def initial_state(self) -> list[Array]:
         """The last inputs of each convolution, then those of the first dense layer."""
@@ -122,15 +125,16 @@ class TCNN(Network):
         return -(-self.sliding.kernel.shape[1] // self.stride)
 
     def _sums(
-        self, frames: Array, features: _Features, slide: _Correlate, blocks: int, rows: int
+        self, frames: Array, features: _Features, slide: _Correlate, blocks: int, most_values: int
     ) -> Array:
         """Adds up what each group of sensor channels gives to the first dense layer."""
         batch, time, channels = frames.shape
-        windows, (_, _, filters, units) = self.count_windows(time), self.sliding.kernel.shape
+        windows, (_, length, filters, units) = self.count_windows(time), self.sliding.kernel.shape
+        a_channel = (batch * time + length * units) * filters
         group = max(
             size
             for size in range(1, channels + 1)
-            if channels % size == 0 and (size == 1 or size * batch * time <= rows)
+            if channels % size == 0 and (size == 1 or size * a_channel <= most_values)
         )
 
         def contribution(signals: Array, kernels: Array) -> Array:
@@ -193,8 +197,8 @@ def _slide_directly(blocks: Array, kernel: Array) -> Array:
     return correlate_direct(blocks.reshape(*blocks.shape[:2], -1), kernel)
 
 
-def _slide_by_winograd(blocks: Array, kernel: Array) -> Array:
-    return from_phases(correlate_winograd(to_phases(blocks, _WINDOWS_A_TILE), kernel))
+def _slide_by_winograd(blocks: Array, kernel: Array, tile: int) -> Array:
+    return from_phases(correlate_winograd(to_phases(blocks, tile), kernel))
 
 
 def _resized(rows: Array, length: int) -> Array:

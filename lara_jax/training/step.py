@@ -75,19 +75,24 @@ def make_step(
             nnx.merge(graph, state.weights), pool, runs, recipe, cut_key
         )
         frames = augment(frames, recipe.augmentation, recipe.geometry, augment_key)
-        labelled = jnp.maximum(jax.lax.psum((classes >= 0).sum(), _AXIS), 1).astype(frames.dtype)
+        labelled = jnp.maximum(_total((classes >= 0).sum()), 1).astype(frames.dtype)
 
         def share_of_loss(weights: Any) -> Array:
             logits = nnx.merge(graph, weights)(frames.astype(recipe.dtype), segments, dropout_key)
             return window_losses(logits, classes, attributes).sum() / labelled
 
-        loss, gradients = jax.lax.psum(jax.value_and_grad(share_of_loss)(state.weights), _AXIS)
+        loss, gradients = _total(jax.value_and_grad(share_of_loss)(state.weights))
         updates, optimizer = recipe.optimizer.update(gradients, state.optimizer, state.weights)
         return TrainState(
             state.step + 1, optax.apply_updates(state.weights, updates), optimizer
         ), loss
 
     return jax.pmap(train_step, _AXIS, in_axes=(None, 0, 0), out_axes=None, donate_argnums=0)
+
+
+def _total(tree: Any) -> Any:
+    # On a CPU, even the sum over one device copies all gradients twice.
+    return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
 
 
 def window_losses(

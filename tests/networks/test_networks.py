@@ -70,7 +70,7 @@ def window_by_window(network, frames):
 def test_shared_logits_and_gradients_equal_window_by_window_float64(
     window, stride, windows, taps, rows, monkeypatch
 ):
-    monkeypatch.setattr(tcnn, "_CPU_ROWS", rows)
+    monkeypatch.setattr(tcnn, "_CPU_VALUES", 4 * rows)
     graph, weights = build(TCNN, window, stride, taps=taps)
     frames = signal(2, windows * stride + window - 1)
 
