@@ -20,6 +20,7 @@ from flax import nnx
 from benchmarks.timing import markdown
 from lara_jax import kernels
 from lara_jax.networks import NETWORKS
+from lara_jax.training.losses import window_losses
 from lara_jax.training.step import (
     Pool,
     Recipe,
@@ -28,7 +29,6 @@ from lara_jax.training.step import (
     make_step,
     on_each_device,
     replicate,
-    window_losses,
 )
 
 _LARA_EPOCH = 210_000

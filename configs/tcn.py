@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
     config.augment.channel_dropout = 0.1
     config.augment.rotation = 0.12
     config.augment.speed = 0.25
-    config.dropout = 0.15
+    config.dropout, config.neighbours = 0.15, 10
     config.optimizer, config.learning_rate, config.schedule = "muon", 1e-2, "anneal"
     config.weight_decay = 0.1
     config.batch_size, config.run_length = 8 * 256, 256

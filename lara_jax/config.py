@@ -50,6 +50,7 @@ def defaults() -> ConfigDict:
             "width": 64,
             "look_ahead_seconds": config_dict.placeholder(float),
             "dropout": 0.5,
+            "neighbours": 0,
             "augment": {
                 "noise": 0.01,
                 "gain": 0.0,

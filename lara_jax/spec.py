@@ -73,9 +73,9 @@ class ModelSpec:
         values /= np.array(self.scale, np.float32)
         return np.where(values > 1, np.float32(0.99), values.clip(0)) if self.clip else values
 
-    def build(self, rngs: nnx.Rngs) -> Network:
+    def build(self, rngs: nnx.Rngs, extra_outputs: int = 0) -> Network:
         """A network with new, random weights."""
-        sizes = {"channels": len(self.channels), "outputs": self.outputs}
+        sizes = {"channels": len(self.channels), "outputs": self.outputs + extra_outputs}
         try:
             return NETWORKS[self.network](**sizes, **self.settings, rngs=rngs)
         except ValueError as error:

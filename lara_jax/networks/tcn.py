@@ -150,7 +150,9 @@ class Block(nnx.Module):
         rate: float,
         key: PRNGKeyArray | None,
     ) -> Float[Array, "width windows"]:
-        """A tap sees only its window's own stretch. Dropout is drawn once for each of the runs."""
+        """A tap sees only its window's own stretch. Dropout is drawn once for each of the runs,
+        of single features and of the whole block.
+        """
         width, windows = len(values), len(stretches) - 2 * self.dilation
 
         def shifted(array: Array, offset: int) -> Array:
@@ -167,8 +169,11 @@ class Block(nnx.Module):
             ),
         )
         hidden = jax.nn.relu(self.convolution.add_bias(sums, axis=0)).reshape(width, runs, -1)
-        hidden = dropout(hidden, rate, key, (width, runs, 1)).reshape(width, windows)
-        return self.projection.add_bias(_apply(self.projection.kernel[...], hidden), axis=0)
+        if key is not None:
+            for part, features in zip(jax.random.split(key), (width, 1), strict=True):
+                hidden = dropout(hidden, rate, part, (features, runs, 1))
+        update = _apply(self.projection.kernel[...], hidden.reshape(width, windows))
+        return self.projection.add_bias(update, axis=0)
 
 
 def _apply(

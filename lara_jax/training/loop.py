@@ -88,7 +88,7 @@ class _Trainer:
         self._steps, self._eval_every = plan.count_steps(config, spec, dataset)
         self._recipe: Recipe = plan.derive_recipe(config, spec, self._steps)
         shapes = nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
-        self._graph = nnx.graphdef(shapes)
+        self._graph, self._shapes = nnx.split(shapes)
         self._validation = Validation(Model(spec, shapes), dataset)
         self._batches = Batches(config, spec, dataset)
         self._batches(0)
@@ -155,7 +155,8 @@ class _Trainer:
             )
 
     def _new_state(self) -> TrainState:
-        weights = nnx.state(self._spec.build(nnx.Rngs(self._config.seed)))
+        network = self._spec.build(nnx.Rngs(self._config.seed), self._recipe.neighbour_outputs)
+        weights = nnx.state(network)
         return TrainState(
             jax.numpy.zeros((), np.int32), weights, self._recipe.optimizer.init(weights)
         )
@@ -170,7 +171,12 @@ class _Trainer:
 
     def _validate(self, state: TrainState, step: int) -> float:
         """Scores the weights, and stores them if they should replace the stored ones."""
-        weights = jax.tree.map(lambda leaf: leaf.addressable_data(0), state.weights)
+        # The outputs for a window's neighbours serve training alone.
+        weights = jax.tree.map(
+            lambda leaf, kept: leaf.addressable_data(0)[..., : kept.shape[-1]],
+            state.weights,
+            self._shapes,
+        )
         model = Model(self._spec, nnx.merge(self._graph, weights))
         accuracy = self._check_finite(self._validation.accuracy(model), step)
         _log.info("step %d: validation accuracy %.3f", step, accuracy)

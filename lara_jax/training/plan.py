@@ -83,6 +83,10 @@ def derive_recipe(config: ConfigDict, spec: ModelSpec, steps: int) -> Recipe:
     schedule = SCHEDULES[config.schedule](config.learning_rate, steps)
     automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     offset, scale = np.array([spec.offset, spec.scale], np.float32)
+    distances = (
+        (config.neighbours, math.ceil(3 * config.neighbours / 10)) if config.neighbours else ()
+    )
+    neighbours = tuple(sign * distance for distance in distances for sign in (-1, 1))
     return Recipe(
         optimizer=OPTIMIZERS[config.optimizer](schedule, config.weight_decay),
         run_length=min(config.run_length, config.batch_size),
@@ -90,6 +94,8 @@ def derive_recipe(config: ConfigDict, spec: ModelSpec, steps: int) -> Recipe:
         geometry=Geometry(find_triples(spec.channels), offset, scale),
         dtype=automatic if config.precision == "auto" else config.precision,
         seed=config.seed,
+        neighbours=neighbours,
+        neighbour_outputs=len(neighbours) * (1 + len(spec.class_names)),
     )
 
 

@@ -15,6 +15,7 @@ from jax.typing import DTypeLike
 from lara_jax.networks import Network
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray, UInt8
 from lara_jax.training.augment import Augmentation, Geometry, augment, draw_speeds
+from lara_jax.training.losses import neighbour_losses, window_losses
 
 _AXIS = "devices"
 
@@ -48,7 +49,11 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """What a step does. The network's outputs are the pool's attributes, if any, then classes."""
+    """What a step does. The network's outputs are the pool's attributes, if any, then classes.
+
+    Attributes:
+      neighbours: offsets for `neighbour_losses`, which takes the last `neighbour_outputs` outputs.
+    """
 
     optimizer: optax.GradientTransformation
     run_length: int
@@ -56,6 +61,8 @@ class Recipe:
     geometry: Geometry | None = None
     dtype: DTypeLike = jnp.float32
     seed: int = 0
+    neighbours: tuple[int, ...] = ()
+    neighbour_outputs: int = 0
 
 
 def make_step(
@@ -78,8 +85,14 @@ def make_step(
         labelled = jnp.maximum(_total((classes >= 0).sum()), 1).astype(frames.dtype)
 
         def share_of_loss(weights: Any) -> Array:
-            logits = nnx.merge(graph, weights)(frames.astype(recipe.dtype), segments, dropout_key)
-            return window_losses(logits, classes, attributes).sum() / labelled
+            network = nnx.merge(graph, weights)
+            logits = network(frames.astype(recipe.dtype), segments, dropout_key)
+            own = logits.shape[-1] - recipe.neighbour_outputs
+            losses = window_losses(logits[..., :own], classes, attributes)
+            if recipe.neighbours:
+                places = segments[:, :: network.stride][:, : recipe.run_length]
+                losses += neighbour_losses(logits[..., own:], classes, places, recipe.neighbours)
+            return losses.sum() / labelled
 
         loss, gradients = _total(jax.value_and_grad(share_of_loss)(state.weights))
         updates, optimizer = recipe.optimizer.update(gradients, state.optimizer, state.weights)
@@ -93,22 +106,6 @@ def make_step(
 def _total(tree: Any) -> Any:
     # On a CPU, even the sum over one device copies all gradients twice.
     return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
-
-
-def window_losses(
-    logits: Float[Array, "*windows outputs"],
-    classes: Int[Array, "*windows"],
-    attributes: UInt8[Array, "*windows attributes"],
-) -> Float[Array, "*windows"]:
-    """The attributes' mean binary cross-entropy plus the class's cross-entropy; 0 if unlabelled."""
-    count, losses = attributes.shape[-1], jnp.zeros(classes.shape, logits.dtype)
-    if count:
-        targets = attributes.astype(logits.dtype)
-        losses += optax.sigmoid_binary_cross_entropy(logits[..., :count], targets).mean(-1)
-    if logits.shape[-1] > count:
-        targets = jax.nn.one_hot(classes, logits.shape[-1] - count, dtype=logits.dtype)
-        losses += optax.softmax_cross_entropy(logits[..., count:], targets)
-    return jnp.where(classes >= 0, losses, 0)
 
 
 def cut_batch(

@@ -12,7 +12,8 @@ from lara_jax.labels import align, label_windows, target_windows
 from lara_jax.training import plan
 from lara_jax.training.augment import Geometry, rotate
 from lara_jax.training.batches import Batches
-from lara_jax.training.step import cut_batch, window_losses
+from lara_jax.training.losses import neighbour_losses, window_losses
+from lara_jax.training.step import cut_batch
 from tests.support import tiny, write_folder
 from tfds_lara import InputError, Recording, lara, prepare
 from tfds_lara.grid import regrid
@@ -134,6 +135,20 @@ def test_losses_equal_their_formulas():
         [expected, 0],
         rtol=1e-6,
     )
+
+
+def test_neighbour_losses_equal_a_loop():
+    rng, offsets = np.random.default_rng(0), (-2, 1)
+    logits, classes = rng.normal(size=(2, 6, 8)).astype("f"), rng.integers(-1, 3, (2, 6))
+    segments, expected = np.array([[0, 0, 0, 1, 1, 1], [2] * 6]), np.zeros((2, 6))
+    for run, window in np.argwhere(classes >= 0):
+        for guess, offset in zip(logits[run, window].reshape(2, 4), offsets, strict=True):
+            other = window + offset
+            inside = 0 <= other < 6 and segments[run, other] == segments[run, window]
+            target = classes[run, other] + 1 if inside else 0
+            expected[run, window] += (np.log(np.exp(guess).sum()) - guess[target]) / 2
+    found = neighbour_losses(logits, classes, segments, offsets)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_rotation_turns_unscaled_vectors_only():
