@@ -17,7 +17,7 @@ def get_config() -> ConfigDict:
     config.scaling = "standard"
     config.augment.noise = 0.0
     config.augment.gain = config.augment.offset = 0.15
-    config.augment.channel_dropout = 0.1
+    config.augment.channel_dropout = 0.3
     config.augment.rotation = 0.12
     config.augment.speed = 0.25
     config.dropout, config.neighbours = 0.15, 10
