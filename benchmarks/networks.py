@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -54,7 +54,7 @@ class Shape:
     def flop(self) -> float:
         """A window's FLOP with shared convolutions, multiplied out plainly."""
         if self.network == "tcn":
-            return 2 * 64 * (2 * self.window * self.channels + 7 * 4 * 64 + 19)
+            return 2 * 64 * (self.window * self.channels + 7 * 4 * 64 + 19)
         return 2 * 64 * self.channels * (self.stride * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
 
 
@@ -74,46 +74,18 @@ def run(name: str, training: bool) -> list[Row]:
     shape = SHAPES[name]
     ours = _our_step(shape) if training else _our_inference(shape)
     first_call, peak = timed(ours[0]), peak_gib()
+    task = f"{'training step' if training else 'inference'}, {shape}"
+    ceiling = product_rate("bfloat16" if training and not ON_CPU else "float32")
     rows = []
-    for family, peer in _families(shape):
-        contenders = dict(_peers(shape, peer, training))
-        # A first look at each setting; only the best of each precision then races against us.
-        looks = {
-            label: contenders[label][1] / t.best
-            for label, t in race({k: call for k, (call, _) in contenders.items()}, 1).items()
-        }
-        finalists = {
-            max((k for k in looks if "float32" in k), key=looks.__getitem__),
-            max(looks, key=looks.__getitem__),
-        }
-        times = race(
-            {"": ours[0], **{label: contenders[label][0] for label in finalists}},
-            2 if name == "lara" else 5,
-        )
-        rate = ours[1] / times[""].best
-        share = (
-            rate
-            * shape.flop()
-            * (3 if training else 1)
-            / product_rate("bfloat16" if training and not ON_CPU else "float32")
-        )
-        task = f"{'training step' if training else 'inference'}, {shape}"
-        compiling = max(first_call - times[""].best, 0)
-        for label in sorted(finalists):
-            theirs = contenders[label][1] / times[label].best
-            rows.append(
-                Row(
-                    task,
-                    "windows/s",
-                    rate,
-                    f"PyTorch, {family}{label}",
-                    theirs,
-                    compiling,
-                    peak,
-                    share,
-                )
-            )
-        del contenders
+    for family, kind in _families(shape):
+        peers = _best_peers(shape, kind, training)
+        calls = {"": ours[0]} | {label: call for label, (call, _) in peers.items()}
+        times = race(calls, 3 if name == "lara" else 5 if shape.network == "tcnn" else 40)
+        rate, compiling = ours[1] / times[""].best, max(first_call - times[""].best, 0)
+        share = rate * shape.flop() * (3 if training else 1) / ceiling
+        for label, (_, windows) in peers.items():
+            peer, theirs = f"PyTorch, {family}{label}", windows / times[label].best
+            rows.append(Row(task, "windows/s", rate, peer, theirs, compiling, peak, share))
     return rows
 
 
@@ -164,49 +136,71 @@ def _our_step(shape: Shape) -> Contender:
     return call, shape.batch * devices
 
 
-def _peers(
-    shape: Shape, kind: type[torch.nn.Module], training: bool
-) -> Iterator[tuple[str, Contender]]:
-    """PyTorch at several batch sizes and precisions, and compiled where that can pay."""
+def _best_peers(shape: Shape, kind: type[torch.nn.Module], training: bool) -> dict[str, Contender]:
+    """For each precision, PyTorch at its best batch size, and compiled if that is faster."""
     model = kind(shape.channels, shape.window, shape.stride).to(DEVICE).train(training)
-    optimizer = torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9)
-    by_window = kind is torch_peers.TCNN
+    peer = functools.partial(_peer, shape, torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9))
+    by_window, compiled = kind is torch_peers.TCNN, torch.compile(model, dynamic=False)
     if shape.network == "tcn":
         sizes = [shape.batch] if training else [shape.windows]
     elif not ON_CPU:
         sizes = [400]
     else:
-        sizes = [16, 48] if by_window else [128] if training else [32, 128]
+        sizes = [16, 48] if by_window else [80, 400] if training else [32, 128]
     # Without the instructions for it, bfloat16 on a CPU is emulated and many times slower.
     native = not ON_CPU or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    variants = {"": model} | (
-        {", compiled": torch.compile(model)} if shape.network == "tcn" or not ON_CPU else {}
-    )
+    best = {}
+    for dtype in ("float32", "bfloat16")[: 1 + native]:
+        size = _fastest({size: peer(model, by_window, size, dtype) for size in sizes})
+        forms = {
+            f"{dtype}, batch {size}{suffix}": peer(form, by_window, size, dtype)
+            for suffix, form in (("", model), (", compiled", compiled))
+        }
+        label = _fastest(forms)
+        best[label] = forms[label]
+    return best
 
-    def call(network: Any, frames: torch.Tensor, dtype: str) -> None:
-        with (
-            torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16"),
-            torch.set_grad_enabled(training),
-        ):
-            noisy = training and shape.network == "tcnn"
-            logits = network(frames + 0.01 * torch.randn_like(frames) if noisy else frames)
-        if training:
-            torch.nn.functional.binary_cross_entropy_with_logits(
-                logits.float(), torch.zeros_like(logits, dtype=torch.float32)
-            ).backward()
-            # A batch too large for memory is accumulated, so the update falls on one call in many.
-            if logits.shape[:2].numel() >= shape.batch:
-                optimizer.step()
-                optimizer.zero_grad()
+
+def _fastest(contenders: Mapping[Any, Contender]) -> Any:
+    times = race({key: call for key, (call, _) in contenders.items()}, 2)
+    return max(times, key=lambda key: contenders[key][1] / times[key].best)
+
+
+def _peer(
+    shape: Shape,
+    optimizer: torch.optim.Optimizer,
+    model: Any,
+    by_window: bool,
+    size: int,
+    dtype: str,
+) -> Contender:
+    """Inference on `size` windows, or a step that accumulates its batch in parts of that size."""
+    precision = torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16")
+    pool = torch.from_numpy(shape.frames(2000 if model.training else size)).to(DEVICE)
+    run_length = 1 if by_window else shape.run_length
+    offsets = torch.arange((run_length - 1) * shape.stride + shape.window, device=DEVICE)
+    # A whole batch would take half a minute, so this peer does one part and is spared the update.
+    parts = 1 if by_window and ON_CPU else shape.batch // size
+
+    def inference() -> None:
+        with precision, torch.no_grad():
+            model(pool).cpu()
+
+    def step() -> None:
+        for _ in range(parts):
+            starts = torch.randint(pool.shape[1] // 2, (size // run_length, 1), device=DEVICE)
+            frames = pool[0].index_select(0, (starts + offsets).ravel())
+            frames = frames.unflatten(0, (len(starts), -1))
+            if shape.network == "tcnn":
+                frames += 0.01 * torch.randn_like(frames)
+            with precision:
+                logits = model(frames)
+            logits = logits.float()
+            torch.nn.functional.binary_cross_entropy_with_logits(logits, 0 * logits.data).backward()
+        if parts * size == shape.batch:
+            optimizer.step()
+            optimizer.zero_grad()
         if not ON_CPU:
             torch.cuda.synchronize()
 
-    for size in sizes:
-        run_length = (1 if by_window else shape.run_length) if training else size
-        frames = torch.from_numpy(shape.frames(run_length, size // run_length)).to(DEVICE)
-        for dtype in ("float32", "bfloat16")[: 1 + native]:
-            for variant, network in variants.items():
-                yield (
-                    f"{dtype}, batch {size}{variant}",
-                    (functools.partial(call, network, frames, dtype), size),
-                )
+    return (step, parts * size) if model.training else (inference, size)

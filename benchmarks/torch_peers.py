@@ -78,6 +78,11 @@ class TCN(nn.Module):
             taps = torch.cat(
                 [padded[:, tap * gap : tap * gap + shape[1]] for tap in range(3)], dim=2
             )
-            kept = functional.dropout(values.new_ones(len(values), 1, 64), 0.15, self.training)
-            values = values + projection(convolution(taps).relu() * kept)
+            hidden = convolution(taps).relu()
+            if self.training:
+                features, block = (hidden.new_ones(len(hidden), 1, size) for size in (64, 1))
+                hidden = hidden * (
+                    functional.dropout(features, 0.15) * functional.dropout(block, 0.15)
+                )
+            values = values + projection(hidden)
         return self.head(functional.rms_norm(values, (64,), eps=1e-5))
