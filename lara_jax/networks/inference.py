@@ -1,13 +1,11 @@
 """Runs a network over a stretch of any length, in chunks of a few fixed sizes."""
 
 import concurrent.futures
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
-from flax import nnx
 
 from lara_jax.networks.base import Network
 from lara_jax.shapes import Array, Float
@@ -33,7 +31,6 @@ def infer(
     chunk_sizes: Sequence[int] | None = None,
 ) -> Float[np.ndarray, "windows outputs"]:
     """The logits of every window of frames that hold at least one, in full float32."""
-    graph, weights = nnx.split(network)
     before, after = network.context
 
     def compute(chunk: tuple[int, int, int]) -> np.ndarray:
@@ -44,7 +41,7 @@ def infer(
         margins = (max(-start, 0), length - len(values) - max(-start, 0))
         segments = np.pad(np.zeros(len(values), np.int32), margins, constant_values=-1)
         padded = np.pad(values, (margins, (0, 0))) if any(margins) else values
-        return np.asarray(_apply(graph, weights, padded, segments))[before : before + count]
+        return np.asarray(_apply(network, padded, segments))[before : before + count]
 
     chunks = _chunks(network.count_windows(len(frames)), chunk_sizes or network.chunk_sizes)
     return np.concatenate(list(_WORKERS.map(compute, chunks)))
@@ -64,16 +61,16 @@ def _chunks(windows: int, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]
         first += size
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _apply(graph: nnx.GraphDef[Network], weights: Any, frames: Array, segments: Array) -> Array:
+@jax.jit
+def _apply(network: Network, frames: Array, segments: Array) -> Array:
     with jax.default_matmul_precision("highest"):
-        return nnx.merge(graph, weights)(frames[None], segments[None])[0]
+        return network(frames[None], segments[None])[0]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit
 def advance(
-    graph: nnx.GraphDef[Network], weights: Any, state: Any, frames: Array, present: Array
+    network: Network, state: Any, frames: Array, present: Array
 ) -> tuple[Any, Float[Array, " outputs"]]:
     """`Network.advance`, compiled once for all streams of a network."""
     with jax.default_matmul_precision("highest"):
-        return nnx.merge(graph, weights).advance(state, frames, present)
+        return network.advance(state, frames, present)

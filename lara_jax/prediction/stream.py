@@ -5,7 +5,6 @@ import collections
 from typing import NamedTuple
 
 import numpy as np
-from flax import nnx
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -58,7 +57,7 @@ class Stream:
     def __init__(
         self, model: Model, decoders: Decoders, decoder: str, step_error: float | None
     ) -> None:
-        self._spec, self._network, self._split = model.spec, model.network, nnx.split(model.network)
+        self._spec, self._network = model.spec, model.network
         self._decoders, self._decoder, self._step_error = decoders, decoder, step_error
         self._ahead = model.network.context[1]
         self.delay_frames = self._spec.window // 2 + self._ahead * self._spec.stride
@@ -148,7 +147,7 @@ class Stream:
         return results
 
     def _advance(self, block: Frames, present: bool) -> list[Activity]:
-        self._state, logits = advance(*self._split, self._state, block, np.bool_(present))
+        self._state, logits = advance(self._network, self._state, block, np.bool_(present))
         if not self._waiting:
             return []
         if self._until_result:

@@ -134,8 +134,7 @@ def test_tcn_sees_exactly_its_look_ahead(look_ahead):
 
 @pytest.mark.parametrize(("kind", "window", "stride"), [(TCNN, 22, 3), (TCN, 5, 2), (TCN, 2, 3)])
 def test_chunks_and_strides_equal_the_whole(kind, window, stride):
-    graph, weights = build(kind, window, stride)
-    network = nnx.merge(graph, weights)
+    network = nnx.merge(*build(kind, window, stride))
     frames = signal(network.span(13))
     whole = nnx.jit(kind.__call__)(network, frames[None])[0]
     np.testing.assert_allclose(infer(network, frames, chunk_sizes=(8,)), whole, atol=1e-4)
@@ -144,8 +143,6 @@ def test_chunks_and_strides_equal_the_whole(kind, window, stride):
     blocks = np.pad(frames, ((lead, ahead * stride), (0, 0))).reshape(-1, stride, 4)
     state, first, streamed = network.initial_state(), (window + lead) // stride - 1, []
     for number, block in enumerate(blocks):
-        state, logits = advance(
-            graph, weights, state, block, np.bool_(first <= number < first + 13)
-        )
+        state, logits = advance(network, state, block, np.bool_(first <= number < first + 13))
         streamed.append(logits)
     np.testing.assert_allclose(streamed[first + ahead :], whole, atol=1e-4)
