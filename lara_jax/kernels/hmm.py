@@ -10,7 +10,7 @@ Each function takes one sequence; batch with `vmap`. They share their arguments:
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,9 @@ Likelihoods = Float[Array, "windows states"]
 Steps = Int[Array, " windows"] | None
 Mask = Bool[Array, " windows"] | None
 _FEW_STATES = 8
-_Reduction = Callable[[Array], Array]
+# Between transitions within this of 0, what underflows in a sum is below e^-27 of it.
+_MODERATE = 30.0
+_Move = Callable[[Array, Array], Array]
 _Window = tuple[Array, Array | None, Array | None]
 
 
@@ -80,9 +82,8 @@ def hmm_filter_step(
 
     For the first window, pass `log_initial` and the logarithm of the identity matrix.
     """
-    predicted = _propagate(floored(log_probs), floored(log_transitions), _sum)
-    joint = predicted + floored(log_likelihoods)
-    score = _sum(joint) + floored(log_probs).max()
+    joint = _sum_paths(floored(log_probs), floored(log_transitions)) + floored(log_likelihoods)
+    score = logsumexp(joint, 0) + floored(log_probs).max()
     return HMMPosterior(unfloored(jax.nn.log_softmax(joint)), unfloored(score))
 
 
@@ -101,8 +102,9 @@ def hmm_filter(
     Array(-200., dtype=float32)
     """
     tables, steps = _tables(log_transitions, steps)
-    joints, score = _forward(log_initial, tables, log_likelihoods, steps, mask, _sum)
-    return HMMPosterior(unfloored(jax.nn.log_softmax(joints)), score)
+    forward = functools.partial(_forward, log_initial, log_likelihoods, steps, mask)
+    joints, offset = _summing(forward, tables)
+    return _posterior(joints, offset)
 
 
 @jax.jit
@@ -115,17 +117,21 @@ def hmm_smoother(
 ) -> HMMPosterior:
     """`log p(state_t | all windows)` and the sequence's log likelihood."""
     tables, steps = _tables(log_transitions, steps)
-    joints, score = _forward(log_initial, tables, log_likelihoods, steps, mask, _sum)
-    reversed_tables = jnp.swapaxes(tables, -1, -2)
 
-    def step(future: Array, window: _Window) -> tuple[Array, Array]:
-        likelihoods, index, present = window
-        earlier = _propagate(future + likelihoods, _pick(reversed_tables, index), _sum)
-        return _keep(present, earlier, future), future
+    def both_ways(tables: Array, move: _Move) -> tuple[Array, Array]:
+        joints, offset = _forward(log_initial, log_likelihoods, steps, mask, tables, move)
+        reversed_tables = jnp.swapaxes(tables, -1, -2)
 
-    windows = (_evidence(log_likelihoods, mask), steps, mask)
-    _, futures = jax.lax.scan(step, jnp.zeros_like(joints[0]), windows, reverse=True)
-    return HMMPosterior(unfloored(jax.nn.log_softmax(joints + futures)), score)
+        def step(future: Array, window: _Window) -> tuple[Array, Array]:
+            likelihoods, index, present = window
+            earlier = move(future + likelihoods, _pick(reversed_tables, index))
+            return _keep(present, earlier, future), future
+
+        windows = (_evidence(log_likelihoods, mask), steps, mask)
+        _, futures = jax.lax.scan(step, jnp.zeros_like(joints[0]), windows, reverse=True)
+        return joints + futures, offset
+
+    return _posterior(*_summing(both_ways, tables))
 
 
 @jax.jit
@@ -144,7 +150,7 @@ def hmm_viterbi(
     Array([0, 1, 1], dtype=int32)
     """
     tables, steps = _tables(log_transitions, steps)
-    scores, log_score = _forward(log_initial, tables, log_likelihoods, steps, mask, _best)
+    scores, offset = _forward(log_initial, log_likelihoods, steps, mask, tables, _best_path)
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
     # Finding each predecessor again takes one column, where storing them all takes the matrix.
@@ -155,21 +161,21 @@ def hmm_viterbi(
 
     windows = (jnp.roll(scores, 1, axis=0), steps, mask)
     _, path = jax.lax.scan(step, _argmax(scores[-1]), windows, reverse=True)
-    return HMMPath(path, log_score)
+    return HMMPath(path, unfloored(offset + _best(scores[-1])))
 
 
 def _forward(
     log_initial: Array,
-    tables: Array,
     log_likelihoods: Array,
     steps: Steps,
     mask: Mask,
-    add: _Reduction,
+    tables: Array,
+    move: _Move,
 ) -> tuple[Array, Array]:
-    """Each window's joint scores, up to a constant, and the sequence's score.
+    """Each window's joint scores, up to a constant, and the last window's constant.
 
-    `add` sums over paths, or takes the best. The loop holds as little as it can, since on a CPU
-    each further operation in it costs more than all its arithmetic.
+    `move` takes scores along the transitions, less their peak, which keeps them small. The loop
+    holds as little as it can: on a CPU, each operation in it costs more than all its arithmetic.
     """
     evidence = _evidence(log_likelihoods, mask)
     first = 0 if mask is None else mask.argmax()
@@ -177,24 +183,44 @@ def _forward(
 
     def step(joint: Array, window: _Window) -> tuple[Array, Array]:
         likelihoods, index, present = window
-        joint = _keep(present, _propagate(joint, _pick(tables, index), add) + likelihoods, joint)
+        joint = _keep(present, move(joint, _pick(tables, index)) + likelihoods, joint)
         return joint, joint
 
     start = floored(log_initial) + evidence[first]
     windows = (evidence[1:], None if steps is None else steps[1:], later)
     joints = jnp.concatenate([start[None], jax.lax.scan(step, start, windows)[1]])
     peaks = jax.lax.stop_gradient(joints[:-1].max(1))
-    return joints, unfloored(_keep(later, peaks, jnp.zeros_like(peaks)).sum() + add(joints[-1]))
+    return joints, _keep(later, peaks, jnp.zeros_like(peaks)).sum()
 
 
-def _propagate(scores: Array, log_transitions: Array, add: _Reduction) -> Array:
-    """Moves scores along the transitions, less their peak, which keeps them small."""
-    peak = jax.lax.stop_gradient(_best(scores) if add is _best else scores.max())
-    return add((scores - peak)[:, None] + log_transitions)
+def _posterior(joints: Array, offset: Array) -> HMMPosterior:
+    score = offset + logsumexp(joints[-1], 0)
+    return HMMPosterior(unfloored(jax.nn.log_softmax(joints)), unfloored(score))
 
 
-def _sum(scores: Array) -> Array:
-    return logsumexp(scores, 0)
+def _summing(run: Callable[[Array, _Move], Any], tables: Array) -> Any:
+    """Calls `run` with the tables and the cheapest move that sums their paths exactly."""
+    return jax.lax.cond(
+        numerics.all_in_batch((jnp.abs(tables) < _MODERATE).all()),
+        lambda: run(jnp.exp(tables), _sum_moderate_paths),
+        lambda: run(tables, _sum_paths),
+    )
+
+
+def _sum_paths(scores: Array, log_transitions: Array) -> Array:
+    return logsumexp((scores - jax.lax.stop_gradient(scores.max()))[:, None] + log_transitions, 0)
+
+
+def _sum_moderate_paths(scores: Array, transitions: Array) -> Array:
+    """Equals `_sum_paths` with an exponential for each state, not for each pair of states."""
+    weights = jnp.exp(scores - jax.lax.stop_gradient(_best(scores)))
+    if len(scores) > _FEW_STATES:
+        return jnp.log(numerics.matmul(weights, transitions))
+    return jnp.log(functools.reduce(jnp.add, map(jnp.multiply, weights, transitions)))
+
+
+def _best_path(scores: Array, log_transitions: Array) -> Array:
+    return _best((scores - jax.lax.stop_gradient(_best(scores)))[:, None] + log_transitions)
 
 
 def _best(scores: Array) -> Array:

@@ -5,7 +5,7 @@ then defined everywhere, with no branch in the inner loops.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -55,6 +55,17 @@ def with_fallback(
     mean = logsumexp(log_tables, axis=0) - jnp.log(float(count))
     known = (steps >= 0) & (steps < count)
     return jnp.concatenate([log_tables, mean[None]]), jnp.where(known, steps, count)
+
+
+@jax.custom_batching.custom_vmap
+def all_in_batch(flag: Array) -> Array:
+    """Under `vmap`, whether all flags hold. A `cond` on one flag for each would run both ways."""
+    return flag
+
+
+@all_in_batch.def_vmap
+def _over_batch(size: int, batched: Sequence[bool], flags: Array) -> tuple[Array, bool]:
+    return all_in_batch(flags.all()), False
 
 
 def take(table: Array, indices: Array | tuple[Array, ...]) -> Array:

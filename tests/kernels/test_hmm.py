@@ -86,6 +86,22 @@ def test_a_state_that_fell_far_behind_can_win():
     np.testing.assert_allclose(posterior.log_probs[1], [-100, 0], atol=1e-4)
 
 
+@pytest.mark.parametrize("states", [3, 9])
+@pytest.mark.parametrize("least", [-29, -120])
+def test_rare_transitions_and_strong_evidence_lose_nothing(states, least):
+    rng = np.random.default_rng(0)
+    initial, likelihoods = np.zeros(states, "f"), rng.normal(0, 60, (20, states)).astype("f")
+    batch = np.float32([rng.uniform(low, 0, (states, states)) for low in (-1, least)])
+    likelihoods[5, 0] = -np.inf
+    found = jax.vmap(kernels.hmm_filter, (None, 0, None))(initial, batch, likelihoods)
+    for transitions, log_probs, score in zip(np.float64(batch), *found, strict=True):
+        joints = [np.float64(likelihoods[0])]
+        for row in likelihoods[1:]:
+            joints.append(logsumexp(joints[-1][:, None] + transitions, 0) + row)
+        np.testing.assert_allclose(log_probs, log_softmax(joints, 1), atol=1e-3)
+        np.testing.assert_allclose(score, logsumexp(joints[-1]), rtol=1e-5)
+
+
 @pytest.mark.parametrize("score", [-200, -np.inf])
 def test_evidence_against_the_only_path(score):
     model = (STAY[0], STAY, np.float32([[0, 0], [score, 0]]))
@@ -139,8 +155,10 @@ def test_the_filter_is_causal_and_equals_its_steps():
         np.testing.assert_allclose(belief, whole[t], atol=1e-5)
 
 
-def test_the_gradient_of_the_likelihood_is_the_posterior():
-    model = random_hmm(5)
+@pytest.mark.parametrize("least", [-np.inf, -9])
+def test_the_gradient_of_the_likelihood_is_the_posterior(least):
+    initial, transitions, *rest = random_hmm(5)
+    model = (initial, transitions.clip(least), *rest)
     gradient = jax.grad(lambda x: kernels.hmm_filter(*model[:2], x, model[3]).log_likelihood)(
         model[2]
     )
