@@ -2,7 +2,6 @@
 
 import argparse
 import concurrent.futures
-import importlib
 import importlib.metadata
 import multiprocessing
 import os
@@ -11,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import Row, markdown
+from benchmarks.timing import Row, call, markdown
 
 _DOCS = Path(__file__).parent.parent / "docs" / "speed.md"
 _SHAPES = ("lara", "imu", "uneven", "tcn_lara", "tcn_small")
@@ -23,10 +22,6 @@ _GROUPS: dict[str, list[tuple[Any, ...]]] = {
     "data": [("commands", "prepare"), ("commands", "decoders")],
     "commands": [("commands", name) for name in ("scale", "predict", "paper_recipe")],
 }
-
-
-def _call(module: str, function: str, *arguments: Any) -> list[Row]:
-    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
 
 
 def main() -> None:
@@ -45,9 +40,9 @@ def main() -> None:
         # PyTorch shares the accelerator with us.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         for group in flags.groups or _GROUPS:
-            rows = pool.submit(_call, "timing", "machine").result()
+            rows = pool.submit(call, "timing", "machine").result()
             for job in _GROUPS[group]:
-                found = pool.submit(_call, *job, *[Path(scratch)] * (job[0] == "commands")).result()
+                found = pool.submit(call, *job, *[Path(scratch)] * (job[0] == "commands")).result()
                 print(markdown(found).split("\n", 2)[2], flush=True)
                 rows += found
             if not flags.dry_run:

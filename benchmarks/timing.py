@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import resource
 import time
 from collections.abc import Callable, Mapping
@@ -82,6 +83,11 @@ def product_rate(dtype: str = "float32") -> float:
     size = 2048 if jax.default_backend() == "cpu" else 8192
     square = jnp.ones((size, size), dtype)
     return 2 * size**3 / race({"": lambda: square @ square}, rounds=8)[""].best
+
+
+def call(module: str, function: str, *arguments: Any) -> list[Row]:
+    """Runs a benchmark by name, so that a new process imports only what that one needs."""
+    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
 
 
 def machine() -> list[Row]:
