@@ -9,7 +9,7 @@ from lara_jax.kernels import numerics
 from lara_jax.shapes import Array, Float, Int, Shaped
 
 CODES_AT_ONCE = 1024
-WINDOWS_AT_ONCE = 1024
+WINDOWS_AT_ONCE = 4096
 
 
 @jax.jit
@@ -20,8 +20,9 @@ def dap_log_scores(
 
     With one vector for each class, this is DAP's score.
     """
-    evidence = _log_bernoulli(numerics.as_float(logits))
-    return numerics.unfloored(numerics.matmul(evidence, _one_hot(codes, evidence.dtype).T))
+    evidence = _log_bernoulli(numerics.as_float(logits).reshape(-1, logits.shape[-1]).T)
+    scores = numerics.matmul(evidence.T, _one_hot(codes, evidence.dtype).T)
+    return numerics.unfloored(scores.reshape(*logits.shape[:-1], len(codes)))
 
 
 @functools.partial(jax.jit, static_argnames="num_classes")
@@ -52,7 +53,7 @@ def gdap_log_scores(
     )
 
     def score(rows: Array) -> Array:
-        evidence = _log_bernoulli(rows).T
+        evidence = _log_bernoulli(rows.T)
 
         @jax.checkpoint
         def add(total: Array, block: tuple[Array, ...]) -> tuple[Array, None]:
@@ -72,12 +73,13 @@ def gdap_log_scores(
     return numerics.unfloored(numerics.map_rows(score, logits, WINDOWS_AT_ONCE))
 
 
-def _log_bernoulli(logits: Float[Array, "*batch k"]) -> Float[Array, "*batch 2*k"]:
+def _log_bernoulli(logits: Float[Array, "k windows"]) -> Float[Array, "2*k windows"]:
     logits = jnp.clip(logits, numerics.FLOOR, -numerics.FLOOR)
-    # `jax.nn.log_sigmoid` of both signs, with one logarithm in place of two slow `log1p`s.
-    below = jnp.minimum(logits, 0)
-    shared = jnp.log(1 + jnp.exp(2 * below - logits))
-    return jnp.concatenate([below - shared, below - logits - shared], axis=-1)
+    # `jax.nn.log_sigmoid` of both signs. A concatenation or `log1p` would not run on vectors.
+    signs = jnp.array([1, -1], logits.dtype)[:, None, None]
+    signed = (signs * logits[None]).reshape(-1, logits.shape[1])
+    below = jnp.minimum(signed, 0)
+    return below - jnp.log(1 + jnp.exp(2 * below - signed))
 
 
 def _one_hot(codes: Shaped[Array, "codes k"], dtype: jnp.dtype) -> Float[Array, "codes 2*k"]:

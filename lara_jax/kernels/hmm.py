@@ -124,10 +124,10 @@ def hmm_smoother(
 
         def step(future: Array, window: _Window) -> tuple[Array, Array]:
             likelihoods, index, present = window
-            earlier = move(future + likelihoods, _pick(reversed_tables, index))
+            earlier = move(future + floored(likelihoods), _pick(reversed_tables, index))
             return _keep(present, earlier, future), future
 
-        windows = (_evidence(log_likelihoods, mask), steps, mask)
+        windows = (_blanked(log_likelihoods, mask), steps, mask)
         _, futures = jax.lax.scan(step, jnp.zeros_like(joints[0]), windows, reverse=True)
         return joints + futures, offset
 
@@ -154,13 +154,13 @@ def hmm_viterbi(
     reversed_tables = jnp.swapaxes(tables, -1, -2)
 
     # Finding each predecessor again takes one column, where storing them all takes the matrix.
-    def step(state: Array, window: _Window) -> tuple[Array, Array]:
-        before, index, present = window
+    def step(into_next: Array, window: _Window) -> tuple[Array, Array]:
+        own, index, present = window
+        state = _argmax(own + into_next)
         into_state = numerics.take(reversed_tables, state if index is None else (index, state))
-        return _keep(present, _argmax(before + into_state), state), state
+        return _keep(present, into_state, into_next), state
 
-    windows = (jnp.roll(scores, 1, axis=0), steps, mask)
-    _, path = jax.lax.scan(step, _argmax(scores[-1]), windows, reverse=True)
+    _, path = jax.lax.scan(step, jnp.zeros_like(scores[0]), (scores, steps, mask), reverse=True)
     return HMMPath(path, unfloored(offset + _best(scores[-1])))
 
 
@@ -177,20 +177,19 @@ def _forward(
     `move` takes scores along the transitions, less their peak, which keeps them small. The loop
     holds as little as it can: on a CPU, each operation in it costs more than all its arithmetic.
     """
-    evidence = _evidence(log_likelihoods, mask)
-    first = 0 if mask is None else mask.argmax()
-    later = None if mask is None else (mask & (jnp.arange(len(mask)) > first))[1:]
+    initial, log_likelihoods = floored(log_initial), numerics.as_float(log_likelihoods)
+    later = jnp.arange(len(log_likelihoods)) > (0 if mask is None else mask.argmax())
 
-    def step(joint: Array, window: _Window) -> tuple[Array, Array]:
-        likelihoods, index, present = window
-        joint = _keep(present, move(joint, _pick(tables, index)) + likelihoods, joint)
+    def step(joint: Array, window: tuple[_Window, Array]) -> tuple[Array, Array]:
+        (likelihoods, index, present), follows = window
+        predicted = jnp.where(follows, move(joint, _pick(tables, index)), initial)
+        joint = _keep(present, predicted + floored(likelihoods), joint)
         return joint, joint
 
-    start = floored(log_initial) + evidence[first]
-    windows = (evidence[1:], None if steps is None else steps[1:], later)
-    joints = jnp.concatenate([start[None], jax.lax.scan(step, start, windows)[1]])
-    peaks = jax.lax.stop_gradient(joints[:-1].max(1))
-    return joints, _keep(later, peaks, jnp.zeros_like(peaks)).sum()
+    windows = (_blanked(log_likelihoods, mask), steps, mask)
+    _, joints = jax.lax.scan(step, jnp.zeros_like(log_likelihoods[0] + initial), (windows, later))
+    moved = jnp.roll(later if mask is None else later & mask, -1)
+    return joints, jnp.where(moved, jax.lax.stop_gradient(joints.max(1)), 0).sum()
 
 
 def _posterior(joints: Array, offset: Array) -> HMMPosterior:
@@ -220,7 +219,7 @@ def _sum_moderate_paths(scores: Array, transitions: Array) -> Array:
 
 
 def _best_path(scores: Array, log_transitions: Array) -> Array:
-    return _best((scores - jax.lax.stop_gradient(_best(scores)))[:, None] + log_transitions)
+    return _best(scores[:, None] + log_transitions) - jax.lax.stop_gradient(_best(scores))
 
 
 def _best(scores: Array) -> Array:
@@ -233,10 +232,8 @@ def _argmax(scores: Array) -> Array:
     return -_best(jnp.where(scores == _best(scores), -states, -len(scores)))
 
 
-def _evidence(log_likelihoods: Array, mask: Mask) -> Array:
-    return floored(
-        log_likelihoods if mask is None else jnp.where(mask[:, None], log_likelihoods, 0)
-    )
+def _blanked(log_likelihoods: Array, mask: Mask) -> Array:
+    return log_likelihoods if mask is None else jnp.where(mask[:, None], log_likelihoods, 0)
 
 
 def _tables(log_transitions: Array, steps: Steps) -> tuple[Array, Steps]:
