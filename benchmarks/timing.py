@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib
+import logging
 import resource
 import time
 from collections.abc import Callable, Mapping
@@ -87,6 +88,7 @@ def product_rate(dtype: str = "float32") -> float:
 
 def call(module: str, function: str, *arguments: Any) -> list[Row]:
     """Runs a benchmark by name, so that a new process imports only what that one needs."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
 
 
