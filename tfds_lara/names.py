@@ -39,7 +39,7 @@ def translate(
 ) -> Int[np.ndarray, " n"]:
     """Turns indices into `names` into indices into `known`. An index of -1 stays."""
     found = positions(names, known)
-    return np.append(np.where(found < 0, unknown, found), -1).astype(np.int32)[indices]
+    return np.array([*np.where(found < 0, unknown, found), -1], np.int32)[indices]
 
 
 def escape(text: str) -> str:
