@@ -17,11 +17,18 @@ from tfds_lara.errors import InputError
 def console() -> Iterator[None]:
     """Shows our own log above any progress bar, and keeps the libraries' chatter out."""
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    sys.unraisablehook = _unless_loop_closed
     log = logging.getLogger("lara_jax")
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = [logging.StreamHandler()], False
     with logging_redirect_tqdm([log]):
         yield
+
+
+def _unless_loop_closed(unraisable: Any) -> None:
+    # When a checkpoint fails, each write still under way reports to an event loop that is gone.
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def check(data: Path, modality: str) -> int:
