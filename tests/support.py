@@ -1,11 +1,13 @@
 """Simulated recording folders, tiny configs, and the command line in a process of its own."""
 
+import contextlib
 import csv
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 
 from lara_jax import config
@@ -93,3 +95,13 @@ def finish(process, code=0):
     assert process.returncode == code, output
     assert "Traceback" not in output, output
     return output
+
+
+@contextlib.contextmanager
+def log_compiles():
+    """Like `jax.log_compiles`, but also in the threads that run the network."""
+    jax.config.update("jax_log_compiles", True)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_log_compiles", False)

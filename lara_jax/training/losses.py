@@ -38,8 +38,8 @@ def neighbour_losses(
     """
     windows = classes.shape[1]
     others = jnp.arange(windows)[:, None] + jnp.array(offsets)[None]
-    inside = ((others >= 0) & (others < windows))[None]
-    inside &= segments[:, others] == segments[..., None]
+    others, in_run = others.clip(0, windows - 1), (others >= 0) & (others < windows)
+    inside = in_run[None] & (segments[:, others] == segments[..., None])
     guesses = logits.reshape(*inside.shape, -1)
     targets = jnp.where(inside, classes[:, others] + 1, 0)
     one_hot = jax.nn.one_hot(targets, guesses.shape[-1], dtype=logits.dtype)

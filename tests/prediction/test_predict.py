@@ -3,7 +3,6 @@ import json
 import logging
 import shutil
 
-import jax
 import numpy as np
 import polars as pl
 import pytest
@@ -12,7 +11,7 @@ from lara_jax import Recognizer
 from lara_jax.cli import main
 from lara_jax.prediction.segments import Segment
 from lara_jax.reports.study import Labelled, study_files
-from tests.support import CHANNELS, write_rows
+from tests.support import CHANNELS, log_compiles, write_rows
 from tfds_lara import InputError, read_recording
 
 
@@ -84,7 +83,7 @@ def test_another_rate_order_and_a_gap_in_time(trained, folder, tmp_path):
 def test_other_lengths_do_not_recompile(trained, folder, caplog):
     recognizer, frames = Recognizer.load(trained), read_recording(folder / "r5.csv").frames
     recognizer.predict(frames)
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    with log_compiles(), caplog.at_level(logging.WARNING):
         assert [recognizer.predict(frames[:n])[-1].end_frame for n in (301, 555)] == [301, 555]
     assert not [message for message in caplog.messages if "Compiling" in message]
 

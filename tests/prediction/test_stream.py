@@ -1,12 +1,12 @@
 import io
 import logging
 
-import jax
 import numpy as np
 import pytest
 
 from lara_jax import Recognizer
 from lara_jax.prediction.follow import follow
+from tests.support import log_compiles
 from tfds_lara import InputError, read_recording
 
 
@@ -43,7 +43,7 @@ def test_any_chunks_equal_the_offline_filter_and_compile_nothing(
 
     stream, activities = recognizer.stream(decoder), []
     cuts = np.union1d(np.random.default_rng(0).integers(800, size=60), range(0, 800, 200))
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    with log_compiles(), caplog.at_level(logging.WARNING):
         for start, chunk in zip(cuts, np.split(frames, cuts[1:]), strict=True):
             stream.set_step(steps[start])
             activities += stream.push(chunk)

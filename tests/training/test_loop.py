@@ -5,7 +5,6 @@ import signal
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 import portpicker
 import pytest
@@ -15,7 +14,7 @@ from lara_jax import Recognizer, config, storage
 from lara_jax.cli import main
 from lara_jax.training.loop import train
 from lara_jax.workdir import Workdir
-from tests.support import ROOT, finish, start, tiny, tiny_flags, write_folder
+from tests.support import ROOT, finish, log_compiles, start, tiny, tiny_flags, write_folder
 from tfds_lara import InputError
 
 # Streamed in parts, with noise and dropout: all that a resumed run must get right.
@@ -184,7 +183,7 @@ def test_early_stopping_relative_paths_and_one_compilation_each(
         memory_gib=4e-5,
         batch_size=200,
     )
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    with log_compiles(), caplog.at_level(logging.WARNING):
         train(stuck, "runs/a", folder)
     assert [row["step"] for row in Workdir("runs/a").read_history()] == [2, 4, 6]
     compiled = [
