@@ -34,7 +34,9 @@ def test_scores_equal_scikit_learn(seed):
     pairs, scores = (truth[truth >= 0], predicted[truth >= 0]), metrics.overall_scores(matrix)
     for average in ("weighted", "macro"):
         assert scores[f"{average}_f1"] == pytest.approx(reference.f1_score(*pairs, average=average))
-    expected = reference.precision_recall_fscore_support(*pairs, labels=range(7), zero_division=0)
+    expected = reference.precision_recall_fscore_support(
+        *pairs, labels=range(7), average=None, zero_division=0
+    )
     np.testing.assert_allclose(list(metrics.class_scores(matrix).values()), expected)
     assert metrics.information(matrix)["mutual_information"] == pytest.approx(
         reference.mutual_info_score(*pairs) / np.log(2)
