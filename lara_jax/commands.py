@@ -16,7 +16,8 @@ from tfds_lara.errors import InputError
 @contextlib.contextmanager
 def console() -> Iterator[None]:
     """Shows our own log above any progress bar, and keeps the libraries' chatter out."""
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    for library in ("absl", "asyncio"):  # asyncio repeats each failed read of a damaged checkpoint.
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     sys.unraisablehook = _unless_loop_closed
     log = logging.getLogger("lara_jax")
     log.setLevel(logging.INFO)
