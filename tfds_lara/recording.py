@@ -2,6 +2,7 @@
 
 import dataclasses
 import tempfile
+import threading
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ class SpilledFrames:
 
     def __init__(self, blocks: Iterable[Float[np.ndarray, "_ channels"]]) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as this object)
+        self._position = threading.Lock()
         self._length = self._width = 0
         for block in blocks:
             self._file.write(np.ascontiguousarray(block, np.float32).data)
@@ -27,8 +29,9 @@ class SpilledFrames:
 
     def __getitem__(self, rows: slice) -> Float[np.ndarray, "rows channels"]:
         start, stop, _ = rows.indices(self._length)
-        self._file.seek(start * self._width * 4)
-        data = self._file.read(max(stop - start, 0) * self._width * 4)
+        with self._position:
+            self._file.seek(start * self._width * 4)
+            data = self._file.read(max(stop - start, 0) * self._width * 4)
         return np.frombuffer(data, np.float32).reshape(-1, self._width)
 
     def __del__(self) -> None:
