@@ -49,11 +49,11 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory, folder):
     """The workdir of a tiny TCN, evaluated with every experiment."""
-    from lara_jax.evaluation.evaluate import evaluate
+    from lara_jax.app.evaluate import evaluate
     from lara_jax.training.loop import train
     from tests.support import tiny
 
     workdir = tmp_path_factory.mktemp("runs") / "tcn"
     train(tiny("tcn"), workdir, folder)
-    evaluate(workdir, paper=True, classes_by_step=True, step_noise=True)
+    evaluate(workdir, refit=True, paper=True, classes_by_step=True, step_noise=True)
     return workdir

@@ -19,13 +19,13 @@ from flax import nnx
 
 from benchmarks.timing import markdown
 from lara_jax import kernels
-from lara_jax.networks import NETWORKS
-from lara_jax.training.losses import window_losses
+from lara_jax.networks import ENCODERS, Network
+from lara_jax.networks.inference import forward_on
+from lara_jax.training.objectives import Targets, supervised
 from lara_jax.training.step import (
     Pool,
     Recipe,
     Runs,
-    TrainState,
     make_step,
     on_each_device,
     replicate,
@@ -49,36 +49,29 @@ def error(ours: Any, function: Callable[..., Any], *arguments: Any) -> float:
 
 def network_errors(name: str, window: int) -> dict[str, tuple[float, float]]:
     """Errors and their bounds. With plain SGD at a rate of 1, a step's change is its gradient."""
-    network = NETWORKS[name](
-        channels=6, outputs=19, window=window, stride=12, dropout=0.0, rngs=nnx.Rngs(0)
-    )
+    encoder = ENCODERS[name](channels=6, window=window, stride=12, dropout=0.0, rngs=nnx.Rngs(0))
+    network = Network(encoder, {"attributes": 19}, nnx.Rngs(1))
     graph, weights = nnx.split(network)
-    rng, length, devices = np.random.default_rng(0), network.span(32), jax.local_device_count()
+    rng, length, devices = np.random.default_rng(0), encoder.span(32), jax.local_device_count()
     frames, zeros = rng.random((length, 6), np.float32), np.zeros(length, np.int32)
     flags = rng.integers(2, size=(length, 19), dtype=np.uint8)
 
-    def logits(weights: Any, frames: jax.Array) -> jax.Array:
-        return nnx.merge(graph, weights)(frames[None])[0]
+    def logits(weights: Any, frames: jax.Array) -> dict[str, jax.Array]:
+        return nnx.merge(graph, weights)(frames[None])
 
     def loss(weights: Any, frames: jax.Array) -> jax.Array:
-        return window_losses(
-            logits(weights, frames), jnp.zeros(32, int), jnp.asarray(flags[::12][:32])
-        ).mean()
+        classes = jnp.zeros((1, 32), int)
+        targets = Targets(classes, jnp.asarray(flags[None, ::12][:, :32]), classes)
+        return supervised(logits(weights, frames), targets).mean()
 
     with jax.default_matmul_precision("highest"):
-        errors = {
-            f"{name} logits": (
-                error(jax.jit(logits)(weights, frames), logits, weights, frames),
-                1e-4,
-            )
-        }
+        ours = jax.jit(forward_on())(network, frames[None], zeros[None])
+    errors = {f"{name} logits": (error(ours, logits, weights, frames), 1e-4)}
     pool = on_each_device([Pool(frames, zeros, zeros, flags, np.array(length, np.int32))] * devices)
     runs = Runs(np.zeros((devices, 1), np.int32), np.full((devices, 1), 32, np.int32))
     for dtype, bound in (("float32", 5e-2), ("bfloat16", 0.25)):
         recipe = Recipe(optax.sgd(1.0), 32, dtype=dtype)
-        state = TrainState(
-            np.zeros((), np.int32), jax.tree.map(np.array, weights), recipe.optimizer.init(weights)
-        )
+        state = jax.tree.map(np.array, recipe.initial_state(network))
         stepped = make_step(graph, recipe)(replicate(state), pool, runs)[0].weights
         change = jax.tree.map(np.subtract, jax.device_get(weights), jax.device_get(stepped))
         errors[f"{name} training step, {dtype}"] = (

@@ -6,8 +6,9 @@ python -m benchmarks.accuracy DATA_ROOT
 import argparse
 from pathlib import Path
 
-from lara_jax import commands, config
-from lara_jax.evaluation.cross_validation import cross_validate
+from lara_jax import config
+from lara_jax.app.compilations import keep_compilations
+from lara_jax.app.cross_validation import cross_validate
 
 _WINDOWS = {"uw_iom": (32, 2), "hapt": (128, 16), "openpack": (60, 5)}
 _PRESETS = ("tcnn_custom", "tcn")
@@ -19,7 +20,7 @@ def main() -> None:
     parser.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--presets", nargs="+", default=_PRESETS)
     flags = parser.parse_args()
-    commands.keep_compilations()
+    keep_compilations()
     print(f"| network | decoder | {' | '.join(_WINDOWS)} |\n|---|---|--:|--:|--:|")
     for preset in flags.presets:
         columns = []
@@ -29,10 +30,10 @@ def main() -> None:
             summary = cross_validate(
                 recipe, workdir, flags.data / name, seeds=3, paper=preset != "tcn"
             )
-            columns.append(summary["decoders"])
+            columns.append(summary.decoders)
         for decoder in columns[-1]:
             scores = (column.get(decoder, {}).get("frame_accuracy") for column in columns)
-            cells = ("{mean:.3f} ± {std:.3f}".format(**score) if score else "" for score in scores)
+            cells = (str(score or "") for score in scores)
             print(f"| `{preset}` | {decoder} | {' | '.join(cells)} |")
 
 

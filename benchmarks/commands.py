@@ -16,14 +16,14 @@ import tfds_lara
 from benchmarks.kernels import labelled_logits
 from benchmarks.timing import Row, compare, peak_gib, race, timed
 from lara_jax import Recognizer, config
-from lara_jax.decoders import lattice
+from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.fitting import fit_decoders
+from lara_jax.decoders.observations import Observations
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.evaluation import experiments
-from lara_jax.evaluation.outputs import Outputs, RecordingFrames
+from lara_jax.evaluation.outputs import Outputs, Truth
 from lara_jax.model import Model
-from lara_jax.spec import ModelSpec
 from lara_jax.training import plan
 from lara_jax.training.batches import Batches
 from tfds_lara.simulate import simulate, write_shift, write_v1
@@ -164,35 +164,41 @@ def paper_recipe(scratch: Path) -> list[Row]:
                 1e3 * race({"": functools.partial(batches, 1)}, 20)[""].best,
             )
         )
-    recognizer = Recognizer(Model(spec, spec.build(nnx.Rngs(0))), Decoders.unfitted(spec))
+    recognizer = Recognizer(
+        Model(spec, spec.build(nnx.Rngs(0))), Decoders.unfitted(spec.codebook, spec.heads)
+    )
     return rows + _stream("tcnn", recognizer, simulate(6, 1, 3000).frames[:])
 
 
 def decoders(scratch: Path) -> list[Row]:
     """A test split of LARa's size with five steps, from simulated logits."""
     rng = np.random.default_rng(0)
-    codebook = np.column_stack([np.arange(204) % 7, rng.integers(2, size=(204, 19))])
-    spec = ModelSpec("tcnn", {}, (), None, list("abcdefg"), (), 19, 0, codebook.tolist(), (), ())
+    codebook = Codebook(np.arange(204) % 7, rng.integers(2, size=(204, 19)), np.ones(7, bool))
 
     def split(seed: int, windows: int) -> Sequences:
         (logits, classes), numbers = labelled_logits(windows, seed), np.arange(windows)
         steps = (classes + np.repeat(rng.integers(4, size=windows // 20 + 1), 20)[:windows]) % 5
         return Sequences(
-            logits, classes, steps, numbers % 953 == 0, numbers // 953 % 3, numbers // 953
+            {"attributes": logits},
+            classes,
+            steps,
+            numbers % 953 == 0,
+            numbers // 953 % 3,
+            numbers // 953,
         )
 
-    fitted, test = fit_decoders(spec, split(1, 10_000), step_names=list("vwxyz")), split(2, 82_000)
-    frames = RecordingFrames("all", "", None, test.classes, np.arange(82_000), np.full(82_000, 25))
+    fitted, test = (
+        fit_decoders(codebook, split(1, 10_000), step_names=list("vwxyz")),
+        split(2, 82_000),
+    )
+    frames = Truth("all", "", None, test.classes, np.arange(82_000), np.full(82_000, 25))
 
     def everything() -> None:
-        evidence = fitted.observe(fitted.weights, test.logits)
-        for name in fitted.weights:
-            lattice.solve(
-                [fitted.lattice(name, evidence, test.starts, fitted.report(name, test.steps, 0.0))]
-            )
-        experiments.step_noise(
-            fitted, Outputs(test, test.classes, np.empty((82_000, 0), np.uint8), [frames]), evidence
-        )
+        windows = Observations(test.logits, test.starts)
+        for name in fitted.names:
+            fitted[name].decode(windows, test.steps, 0.0)
+        outputs = Outputs(test, test.classes, np.empty((82_000, 0), np.uint8), [frames], "abcdefg")
+        experiments.step_noise(fitted, outputs)
 
     return [
         Row(

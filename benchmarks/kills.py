@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lara_jax import storage
+from lara_jax.store import files
 from tfds_lara.simulate import write_shift
 
 _FIELDS = {
@@ -47,7 +47,7 @@ def main(kills: int = 20) -> int:
             )
         for workdir in (broken, unbroken):
             subprocess.run([*command, f"--workdir={workdir}"], check=True, capture_output=True)
-        models = [storage.read_arrays(workdir / "model.npz") for workdir in (broken, unbroken)]
+        models = [files.read_arrays(workdir / "model.npz")[0] for workdir in (broken, unbroken)]
         notes = [
             json.loads((w / f"checkpoints/{_latest(w)}/notes/metadata").read_text())
             for w in (broken, unbroken)

@@ -13,7 +13,7 @@ from flax import nnx
 
 from benchmarks import torch_peers
 from benchmarks.timing import Row, peak_gib, product_rate, race, timed
-from lara_jax.networks import NETWORKS, Network
+from lara_jax.networks import ENCODERS, Network
 from lara_jax.networks.inference import infer
 from lara_jax.training.augment import Augmentation
 from lara_jax.training.step import (
@@ -45,7 +45,8 @@ class Shape:
 
     def build(self) -> Network:
         sizes = {"channels": self.channels, "window": self.window, "stride": self.stride}
-        return NETWORKS[self.network](**sizes, outputs=19, rngs=nnx.Rngs(0))
+        encoder = ENCODERS[self.network](**sizes, rngs=nnx.Rngs(0))
+        return Network(encoder, {"attributes": 19}, nnx.Rngs(1))
 
     def frames(self, windows: int, rows: int = 1) -> np.ndarray:
         length = (windows - 1) * self.stride + self.window
@@ -100,12 +101,12 @@ def _our_inference(shape: Shape) -> Contender:
 
 
 def _our_step(shape: Shape) -> Contender:
-    graph, weights = nnx.split(shape.build())
+    network = shape.build()
     optimizer = optax.rmsprop(1e-5, decay=0.9, eps_in_sqrt=False)
     recipe = Recipe(
         optimizer,
         shape.run_length,
-        Augmentation(noise=0.01 * (shape.network == "tcnn")),
+        augmentation=Augmentation(noise=0.01 * (shape.network == "tcnn")),
         dtype="float32" if ON_CPU else "bfloat16",
     )
     frames, devices = shape.frames(2000)[0], jax.local_device_count()
@@ -125,8 +126,11 @@ def _our_step(shape: Shape) -> Contender:
     starts = np.random.default_rng(0).integers(
         len(frames) // 2, size=(devices, shape.batch // shape.run_length), dtype=np.int32
     )
-    runs, step = Runs(starts, np.full_like(starts, shape.run_length)), make_step(graph, recipe)
-    state = replicate(TrainState(np.zeros((), np.int32), weights, optimizer.init(weights)))
+    runs, step = (
+        Runs(starts, np.full_like(starts, shape.run_length)),
+        make_step(nnx.graphdef(network), recipe),
+    )
+    state = replicate(recipe.initial_state(network))
 
     def call() -> TrainState:
         nonlocal state

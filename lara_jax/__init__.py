@@ -1,5 +1,7 @@
 """Activity recognition from motion capture and wearable sensors."""
 
+import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -7,11 +9,18 @@ if TYPE_CHECKING:
 
 __all__ = ["Recognizer"]
 
+_HOMES = {"Recognizer": "recognizer"}
+
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that `lara_jax.kernels` needs only JAX and `--help` not even that.
-    if name == "Recognizer":
-        from lara_jax.recognizer import Recognizer
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return submodule(__name__, name)
 
-        return Recognizer
-    raise AttributeError(f"module 'lara_jax' has no attribute '{name}'")
+
+def submodule(package: str, name: str) -> Any:
+    """Imports a package's module when it is first named."""
+    if not importlib.util.find_spec(f"{package}.{name}"):
+        raise AttributeError(f"module '{package}' has no attribute '{name}'")
+    return importlib.import_module(f"{package}.{name}")

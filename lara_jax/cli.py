@@ -1,115 +1,191 @@
-"""The `lara-jax` command's flags. The work is in `commands`, which is slow to import."""
+"""The `lara-jax` command's flags. The work is in `app.commands`, which is slow to import."""
 
-import argparse
 import gc
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
 
+from absl import app, flags
+
+
+class _Flag(NamedTuple):
+    parser: flags.ArgumentParser
+    help: str
+    default: Any = None
+    required: bool = False
+
+
+class _Command(NamedTuple):
+    summary: str
+    flags: dict[str, _Flag]
+    operands: str = ""
+
+
+class _PathParser(flags.ArgumentParser):
+    def parse(self, argument: str) -> Path:
+        return Path(argument)
+
+
+_TEXT: flags.ArgumentParser[str] = flags.ArgumentParser()
+_PATH, _SWITCH = _PathParser(), flags.BooleanParser()
 _DATA = "a LARa zip, an unpacked LARa folder or a recording folder"
-_OVERRIDES = "Set any field of the config with --config.FIELD=VALUE."
+_WORKDIR = {"workdir": _Flag(_TEXT, "the model's directory", required=True)}
+_PAPER = {"paper": _Flag(_SWITCH, "add the 2021 paper's plain decoders", False)}
+_TRAINING = {
+    "config": _Flag(
+        _TEXT, "a preset, such as tcn, or a file; --config.FIELD=VALUE sets a field", required=True
+    ),
+    "data": _Flag(_PATH, f"{_DATA}; without it, LARa is downloaded"),
+    "workdir": _Flag(_TEXT, "a folder or gs://bucket/run; by default runs/ and the config's name"),
+}
+
+_COMMANDS = {
+    "demo": _Command(
+        "Simulate a shift, train, evaluate and report. Downloads nothing.",
+        {"workdir": _Flag(_PATH, "where to put the run", "runs/demo")},
+    ),
+    "check": _Command(
+        "Show what a data set holds, and every problem in it.",
+        {
+            "data": _Flag(_PATH, _DATA, required=True),
+            "modality": _Flag(_TEXT, "which of LARa's, if there are several", "mocap"),
+        },
+    ),
+    "train": _Command(
+        "Train a network and fit its decoders, or resume that.",
+        {
+            **_TRAINING,
+            "distributed": _Flag(_SWITCH, "join the other hosts of a cluster", False),
+            "coordinator": _Flag(_TEXT, "HOST:PORT of the first host, outside a cluster"),
+            "hosts": _Flag(flags.IntegerParser(1), "with --coordinator: how many hosts there are"),
+            "host": _Flag(flags.IntegerParser(0), "with --coordinator: which one this is, from 0"),
+        },
+    ),
+    "cross-validate": _Command(
+        "Train and score over seeds and folds of people.",
+        {
+            **_TRAINING,
+            **_PAPER,
+            "seeds": _Flag(flags.IntegerParser(1), "how many seeds", 1),
+            "folds": _Flag(flags.IntegerParser(0), "how many folds; 0 takes the data's splits", 0),
+        },
+    ),
+    "eval": _Command(
+        "Score a model. Without --refit, this changes nothing that predict uses.",
+        {
+            **_WORKDIR,
+            **_PAPER,
+            "data": _Flag(_PATH, f"{_DATA}; by default the run's own"),
+            "split": _Flag(flags.EnumParser(["train", "validation", "test"]), "to score", "test"),
+            "refit": _Flag(_SWITCH, "fit the decoders anew on this data, and store them", False),
+            "transitions": _Flag(_PATH, "a CSV file of the steps that may follow: from,to"),
+            "classes-by-step": _Flag(_SWITCH, "add the 2021 paper's Table 1", False),
+            "step-noise": _Flag(_SWITCH, "add the 2021 paper's Figure 5", False),
+        },
+    ),
+    "predict": _Command(
+        "Label files or folders, and write a time study of them; - follows standard input.",
+        {
+            **_WORKDIR,
+            "out": _Flag(_PATH, "the folder to write to; not needed with -"),
+            "decoder": _Flag(_TEXT, "by default the best on the validation split"),
+            "rate-hz": _Flag(flags.FloatParser(), "the files' rate, if nothing else gives it"),
+            "step-error": _Flag(flags.FloatParser(), "the share of wrong steps; else estimated"),
+        },
+        "FILE...",
+    ),
+    "import-torch": _Command(
+        "Turn one of the LARa authors' checkpoints into a workdir.",
+        {
+            **_WORKDIR,
+            "scaling": _Flag(_PATH, "channel,min,max; else pretrained_scaling.csv beside FILE"),
+            "codebook": _Flag(_PATH, "needed if the checkpoint has no att_rep"),
+        },
+        "FILE",
+    ),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    flags, rest = parser.parse_known_args(arguments)
-    if "config" in flags:
-        flags.overrides = _overrides(rest, parser)
-    elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    """Runs a command line under absl, and returns its exit code."""
+    argv = ["lara-jax", *(sys.argv[1:] if arguments is None else arguments)]
+    try:
+        app.run(_run, argv, flags_parser=_parse)
+    except SystemExit as end:
+        return end.code if isinstance(end.code, int) else int(bool(end.code))
+    return 0
 
+
+def _parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
+    name, *words = argv[1:] or [""]
+    if name not in _COMMANDS:
+        lines = (f"  {key:<16}{command.summary}" for key, command in _COMMANDS.items())
+        usage = "\n".join(["usage: lara-jax COMMAND [--help]", "", *lines])
+        _leave(usage, "" if _asks_for_help([name]) else f"'{name}' is not a command")
+    command, values = _COMMANDS[name], flags.FlagValues()
+    for key, flag in command.flags.items():
+        kind: Callable[..., Any] = flags.DEFINE_bool if flag.parser is _SWITCH else flags.DEFINE
+        first = () if flag.parser is _SWITCH else (flag.parser,)
+        kind(*first, key, flag.default, flag.help, flag_values=values, required=flag.required)
+    values["verbosity"] = flags.FLAGS["verbosity"]
+    usage = f"usage: lara-jax {name} [FLAGS] {command.operands}".rstrip()
+    if _asks_for_help(words):
+        own = values.get_help(include_special_flags=False).split("\n")
+        _leave("\n".join([usage, "", command.summary, "", *(x for x in own if x[:1] == " ")]), "")
+    try:
+        words = values.read_flags_from_files(words)
+        overrides = _take_overrides(words) if "config" in command.flags else {}
+        operands = values([name, *words])[1:]
+    except flags.Error as error:
+        _leave(usage, str(error).replace("must have a value other than None", "is required"))
+    if len(operands) not in {"": [0], "FILE": [1]}.get(command.operands, range(1, sys.maxsize)):
+        _leave(usage, f"unexpected: {' '.join(operands)}" if operands else "name a file")
+    flags.FLAGS.mark_as_parsed()
+    options = {key.replace("-", "_"): values[key].value for key in command.flags}
+    options |= {"files": list(map(Path, operands))} if command.operands else {}
+    return name, options | ({"overrides": overrides} if "config" in command.flags else {})
+
+
+def _take_overrides(words: list[str]) -> dict[str, str]:
+    """Removes `--config.FIELD=VALUE`, which can be parsed only once the config is loaded."""
+    overrides, place = {}, 0
+    while place < len(words):
+        if match := re.fullmatch(r"--config\.([^=]*)(?:=(.*))?", words[place], re.DOTALL):
+            overrides[match[1]] = (
+                "".join(words[place + 1 : place + 2]) if match[2] is None else match[2]
+            )
+            del words[place : place + 1 + (match[2] is None)]
+        else:
+            place += 1
+    return overrides
+
+
+def _asks_for_help(words: Sequence[str]) -> bool:
+    return bool({"-h", "--help", "--helpshort", "--helpfull"} & set(words))
+
+
+def _leave(usage: str, problem: str) -> NoReturn:
+    print(usage + f"\nerror: {problem}" * bool(problem), file=sys.stderr if problem else sys.stdout)
+    sys.exit(2 if problem else 0)
+
+
+def _run(parsed: tuple[str, dict[str, Any]]) -> int:
     # Imports make many objects that last; collecting among them is a tenth of a short run.
     gc.set_threshold(200_000)
-    from lara_jax import commands
+    from lara_jax.app import commands, console
     from tfds_lara.errors import InputError
 
-    options = vars(flags)
-    command = getattr(commands, options.pop("command").replace("-", "_"))
+    name, options = parsed
     try:
-        with commands.console():
-            return command(**options) or 0
+        with console.logging_shown():
+            return getattr(commands, name.replace("-", "_"))(**options) or 0
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-
-
-def _overrides(rest: list[str], parser: argparse.ArgumentParser) -> dict[str, str]:
-    overrides, words = {}, iter(rest)
-    for word in words:
-        if not word.startswith("--config."):
-            parser.error(f"unrecognized argument: {word}")
-        field, equals, value = word.removeprefix("--config.").partition("=")
-        overrides[field] = value if equals else next(words, "")
-    return overrides
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("lara-jax", description="Recognises what a worker is doing.")
-    commands = parser.add_subparsers(dest="command", required=True)
-
-    def add(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
-        )
-
-    demo = add("demo", "Simulate a shift, train, evaluate and report. Downloads nothing.")
-    demo.add_argument("--workdir", type=Path, default=Path("runs/demo"), help="default: runs/demo")
-
-    check = add("check", "Show what a data set holds, and every problem in it.")
-    check.add_argument("--data", type=Path, required=True, help=_DATA)
-    check.add_argument("--modality", default="mocap", help="which of LARa's, if there are several")
-
-    train = add("train", "Train a network, or resume its training.", _OVERRIDES)
-    folds = add("cross-validate", "Train and score over seeds and folds of people.", _OVERRIDES)
-    for command in (train, folds):
-        command.add_argument("--config", required=True, help="a preset, such as tcn, or a file")
-        command.add_argument("--data", type=Path, help=f"{_DATA}; without it, LARa is downloaded")
-        command.add_argument("--workdir", type=Path, help="default: runs/ and the config's name")
-    train.add_argument(
-        "--distributed", action="store_true", help="join the other hosts of a cluster"
-    )
-    train.add_argument(
-        "--coordinator", metavar="HOST:PORT", help="the first host, outside a cluster"
-    )
-    train.add_argument("--hosts", type=int, help="with --coordinator: how many hosts there are")
-    train.add_argument("--host", type=int, help="with --coordinator: which one this is, from 0")
-    folds.add_argument("--seeds", type=int, default=1, help="how many seeds; default: 1")
-    folds.add_argument("--folds", type=int, default=0, help="default: the data's own splits")
-
-    evaluate = add("eval", "Fit the decoders on the validation people, and score them.")
-    evaluate.add_argument("--workdir", type=Path, required=True)
-    evaluate.add_argument("--data", type=Path, help=f"{_DATA}; default: the run's own")
-    evaluate.add_argument("--split", choices=("train", "validation", "test"), default="test")
-    evaluate.add_argument("--transitions", type=Path, help="a CSV file of allowed steps: from,to")
-    evaluate.add_argument("--classes-by-step", action="store_true", help="add the paper's Table 1")
-    evaluate.add_argument("--step-noise", action="store_true", help="add the paper's Figure 5")
-    for command in (evaluate, folds):
-        command.add_argument("--paper", action="store_true", help="add the paper's plain decoders")
-
-    predict = add("predict", "Label recordings, and write a time study of them.")
-    predict.add_argument(
-        "files", type=Path, nargs="+", help="files or folders; - follows standard input"
-    )
-    predict.add_argument("--workdir", type=Path, required=True)
-    predict.add_argument("--out", type=Path, help="the folder to write to; not needed with -")
-    predict.add_argument("--decoder", help="default: the best on the validation people")
-    predict.add_argument("--rate-hz", type=float, help="the files' rate, if nothing else gives it")
-    predict.add_argument(
-        "--step-error", type=float, help="the share of wrong steps; default: estimated"
-    )
-
-    imported = add("import-torch", "Turn one of the LARa authors' checkpoints into a workdir.")
-    imported.add_argument("file", type=Path)
-    imported.add_argument("--workdir", type=Path, required=True)
-    imported.add_argument(
-        "--scaling",
-        type=Path,
-        help="a CSV file of channel,min,max; default: pretrained_scaling.csv beside FILE",
-    )
-    imported.add_argument("--codebook", type=Path, help="needed if the checkpoint has no att_rep")
-    return parser
 
 
 if __name__ == "__main__":

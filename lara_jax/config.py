@@ -1,11 +1,11 @@
 """The fields of a training config, presets by name, and overrides from the command line."""
 
-import ast
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
 
-from ml_collections import ConfigDict, config_dict
+from absl import flags
+from ml_collections import ConfigDict, config_dict, config_flags
 
 from tfds_lara.errors import InputError
 
@@ -31,7 +31,7 @@ _BELOW_ONE = ("dropout", "augment.channel_dropout")
 
 
 def defaults() -> ConfigDict:
-    """The 2020 paper's recipe, which presets change. docs/training.md explains each field."""
+    """The 2020 paper's network and optimizer, which presets change. See docs/training.md."""
     return ConfigDict(
         {
             "seed": 0,
@@ -128,9 +128,13 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
     fields = flatten(config.to_dict())
     if field not in fields:
         raise InputError(f"unknown config field '{field}'; the fields are {', '.join(fields)}")
+    if text == "None" and not isinstance(fields[field], str):  # absl's numbers cannot be unset.
+        config.update_from_flattened_dict({field: None})
+        return
+    values, argv = flags.FlagValues(), ["", f"--config.{field}={text}"]
     try:
-        value = text if isinstance(fields[field], str) else ast.literal_eval(text)
-        config.update_from_flattened_dict({field: value})
-    except (ValueError, SyntaxError, TypeError):
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+        values(argv)
+    except flags.Error:
         kind = "a whole number" if config.get_type(field.split(".")[0]) is int else "a number"
         raise InputError(f"config.{field} takes {kind}, not '{text}'") from None

@@ -1,26 +1,25 @@
 """From the labels of frames to the labels of windows."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Int, UInt8
 
 from lara_jax.spec import ModelSpec
-from tfds_lara.errors import InputError
 from tfds_lara.grid import Stretch
-from tfds_lara.names import listing, positions, translate
+from tfds_lara.names import translate
 from tfds_lara.recording import Recording, match_columns
 
 
-def align(spec: ModelSpec, recording: Recording) -> Recording:
-    """Numbers a labelled recording's classes and orders its attributes as the model does."""
+def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()) -> Recording:
+    """Numbers a labelled recording's classes and orders its attributes as the model does.
+
+    `class_names` are the model's and then others to score. The rest count as unlabelled.
+    """
     assert recording.classes is not None
-    used = [recording.class_names[index] for index in np.unique(recording.classes) if index >= 0]
-    if unknown := [
-        name for name, at in zip(used, positions(used, spec.class_names), strict=True) if at < 0
-    ]:
-        raise InputError(f"{recording.name} has classes that the model lacks: {listing(unknown)}")
-    classes = translate(recording.classes, recording.class_names, spec.class_names)
+    class_names = tuple(class_names or spec.class_names)
+    classes = translate(recording.classes, recording.class_names, class_names)
     if spec.attribute_names:
         found = recording.attribute_names
         columns = match_columns(found, spec.attribute_names, recording.name, "attribute")
@@ -28,7 +27,8 @@ def align(spec: ModelSpec, recording: Recording) -> Recording:
         attributes = recording.attributes[:, columns]
     else:
         attributes = (classes[:, None] == np.arange(len(spec.class_names))).astype(np.uint8)
-    recording = dataclasses.replace(recording, classes=classes, attributes=attributes)
+    labels = {"classes": classes, "class_names": class_names, "attributes": attributes}
+    recording = dataclasses.replace(recording, **labels)  # type: ignore[arg-type]
     if spec.labels != "authors":
         return recording
     kept = classes >= 0
@@ -54,7 +54,7 @@ def target_windows(
     assert recording.classes is not None
     assert recording.attributes is not None
     firsts = np.arange(0, len(stretch) - spec.window + 1, stride)
-    centres = stretch.source_rows()[firsts + spec.window // 2]
+    centres = stretch.nearest_rows()[firsts + spec.window // 2]
     return recording.classes[centres], recording.attributes[centres]
 
 
@@ -69,7 +69,7 @@ def label_windows(
     """
     assert recording.classes is not None
     assert recording.attributes is not None
-    rows, unlabelled = stretch.source_rows(), len(spec.class_names)
+    rows, unlabelled = stretch.nearest_rows(), len(recording.class_names)
     classes = recording.classes[rows]
     firsts = np.arange(0, len(rows) - spec.window + 1, stride)
 

@@ -1,4 +1,4 @@
-"""A trained workdir as one object."""
+"""A trained model and its decoders as one object."""
 
 import dataclasses
 import logging
@@ -10,25 +10,27 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from lara_jax.decoders import lattice
 from lara_jax.decoders.fitted import Decoders
-from lara_jax.model import Model, Windows, place_windows
-from lara_jax.prediction.segments import Segment, to_segments
-from lara_jax.prediction.stream import Stream, as_frames
-from lara_jax.workdir import Workdir
+from lara_jax.decoders.observations import Observations
+from lara_jax.model import Model
+from lara_jax.run import Run
+from lara_jax.segments import Prediction, to_prediction
+from lara_jax.store.workdir import Workdir
+from lara_jax.stream import Stream
+from lara_jax.windows import Windows, place_windows
 from tfds_lara.errors import InputError
-from tfds_lara.names import positions, translate
-from tfds_lara.recording import Recording
+from tfds_lara.names import translate
+from tfds_lara.recording import Recording, as_frames, numbered
 
 _log = logging.getLogger(__name__)
 
-Steps = Sequence[str | int | None] | np.ndarray
+FrameSteps = Sequence[str | int | None] | np.ndarray
 """For each frame a step's name or index, None or -1; or a probability for each known step."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Recognizer:
-    """Labels frames with activities.
+    """Labels frames with activities. Several threads may use it at once.
 
     Frames are unscaled: a `[time, channels]` array in the order of `channels` at `rate_hz`, or a
     `Recording`, whose channels are matched by name and whose rate is converted.
@@ -36,14 +38,15 @@ class Recognizer:
 
     model: Model
     decoders: Decoders
+    run: Run = dataclasses.field(default_factory=Run)
 
     @classmethod
     def load(cls, workdir: str | os.PathLike[str]) -> Self:
-        """Before `eval` has fitted decoders, only those that need no fitting are there."""
+        """Opens what `save` or the command `train` wrote."""
         directory = Workdir(workdir)
-        model = directory.read_model()
-        identity = directory.model_notes()["identity"]
-        return cls(model, Decoders.load(directory.decoders_file, model.spec, identity))
+        spec, run = directory.read_run()
+        model, identity = directory.read_model(spec)
+        return cls(model, directory.read_decoders(spec, identity), run)
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -63,101 +66,73 @@ class Recognizer:
 
     def logits(self, frames: ArrayLike | Recording) -> Float[np.ndarray, "windows outputs"]:
         """Each window's attribute logits, then its class logits if the network has both."""
-        return self.model.logits(
-            place_windows(self.model.spec, self._recording(frames)).grid.stretches
-        )
+        windows = place_windows(self.model.spec, self._recording(frames))
+        return np.hstack(list(self.model.logits(windows.grid.stretches).values()))
 
     def predict(
         self,
         frames: ArrayLike | Recording,
-        steps: Steps | None = None,
+        steps: FrameSteps | None = None,
         *,
         decoder: str | None = None,
         step_error: float | None = None,
         causal: bool = False,
-    ) -> list[Segment]:
+    ) -> Prediction:
         """Segments that cover every frame. Those in a gap of the signal have no activity.
 
         Args:
           steps: a `Recording`'s own, by default.
-          decoder: by default the best on the validation people, with steps if there are any.
+          decoder: by default the best on the validation split, with steps if there are any.
           step_error: the share of steps that are wrong; estimated by default.
           causal: whether the decoder sees no later window, as in `stream`.
         """
-        recording, decoders = self._recording(frames), self.decoders
-        windows = place_windows(self.model.spec, recording)
-        if not len(windows.centres):
-            raise InputError(
-                f"{recording.name} is too short for a window of {self.model.spec.window} frames"
-            )
+        spec, recording = self.model.spec, self._recording(frames)
+        if not len(windows := place_windows(spec, recording)):
+            cause = "has too little signal" if windows.grid.gaps else "is too short"
+            raise InputError(f"{recording.name} {cause} for a window of {spec.window} frames")
         for note in (*recording.notes, *windows.grid.notes):
             _log.info("%s: %s", recording.name, note)
         recording, reported = self._with_steps(recording, steps, windows)
-        name = decoders.choose(decoder, with_steps=steps is not None or recording.steps is not None)
-
         logits = self.model.logits(windows.grid.stretches)
-        evidence = decoders.observe([name], logits)
-        if step_error is None and not causal and reported.ndim == 1:
-            step_error = decoders.estimate_step_error(evidence, reported)
-        reports = decoders.report(name, reported, step_error)
-        [log_probs] = lattice.solve(
-            [decoders.lattice(name, evidence, windows.starts, reports)], causal
-        )
-        return to_segments(decoders, name, recording, windows, logits, log_probs)
+        observed = Observations(logits, windows.starts)
+        decoded = self.decoders.decode(observed, reported, decoder, step_error, causal)
+        return to_prediction(spec, recording, windows, logits, decoded, self.step_names)
 
     def stream(self, decoder: str | None = None, step_error: float | None = None) -> Stream:
         """Starts a live recording. Its output is that of `predict(..., causal=True)`."""
-        return Stream(
-            self.model, self.decoders, self.decoders.choose(decoder, with_steps=True), step_error
-        )
+        return Stream(self.model, self.decoders, decoder, step_error)
 
     def _recording(self, frames: ArrayLike | Recording) -> Recording:
-        if isinstance(frames, Recording):
-            return frames
-        return Recording(
-            "the input", as_frames(frames, self.model.spec), self.channels, rate_hz=self.rate_hz
-        )
+        if not isinstance(frames, Recording):
+            array = as_frames(frames, len(self.channels))
+            return Recording("the input", array, self.channels, rate_hz=self.rate_hz)
+        if self.rate_hz and not frames.rate_hz:
+            raise InputError(
+                f"{frames.name} has no sample rate: give it a rate_hz, or a time column"
+            )
+        return frames
 
     def _with_steps(
-        self, recording: Recording, steps: Steps | None, windows: Windows
+        self, recording: Recording, steps: FrameSteps | None, windows: Windows
     ) -> tuple[Recording, np.ndarray]:
         """The recording with its steps, and each window's step as the decoders number them."""
         if steps is not None:
-            given = np.asarray(steps)
-            if given.shape not in (
-                (len(recording.frames),),
-                (len(recording.frames), len(self.step_names)),
-            ):
-                raise InputError(
-                    f"steps has shape {given.shape}, for {len(recording.frames)} frames "
-                    f"and {len(self.step_names)} known steps"
-                )
+            given, length, known = np.asarray(steps), len(recording.frames), len(self.step_names)
+            if given.shape not in ((length,), (length, known)):
+                problem = f"for {length} frames and {known} known steps"
+                raise InputError(f"steps has shape {given.shape}, {problem}")
             if given.ndim == 2:
                 if not (np.isfinite(given) & (given >= 0)).all():
                     raise InputError("the steps' probabilities must be finite and not negative")
                 return dataclasses.replace(recording, steps=None), windows.at_centres(given)
-            recording = self._with_named_steps(recording, given.tolist())
+            by_index = dict(enumerate(self.step_names))
+            indices, names = numbered(by_index.get(step, step) for step in given.tolist())
+            recording = dataclasses.replace(recording, steps=indices, step_names=names)
         if recording.steps is None:
-            return recording, np.full(len(windows.centres), -1)
+            return recording, np.full(len(windows), -1)
         own = windows.at_centres(recording.steps)
         reported = translate(own, recording.step_names, self.step_names)
         if unknown := int(((reported < 0) & (own >= 0)).sum()):
-            _log.warning(
-                "%s: %d windows name a step that the decoders never saw, and go without",
-                recording.name,
-                unknown,
-            )
+            problem = "name a step that the decoders never saw, and go without"
+            _log.warning("%s: %d windows %s", recording.name, unknown, problem)
         return recording, reported
-
-    def _with_named_steps(self, recording: Recording, steps: list[str | int | None]) -> Recording:
-        known: dict[object, str] = {
-            None: "",
-            -1: "",
-        }
-        known.update(enumerate(self.step_names))
-        names = {step: known.get(step, str(step)) for step in dict.fromkeys(steps)}
-        distinct = tuple(filter(None, dict.fromkeys(names.values())))
-        index = dict(zip(names, positions(names.values(), distinct), strict=True))
-        return dataclasses.replace(
-            recording, steps=np.array([index[step] for step in steps]), step_names=distinct
-        )

@@ -4,7 +4,7 @@ A program that has imported jaxtyping first, as the tests do, gets the real ones
 """
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from jax import Array
 
@@ -16,4 +16,7 @@ else:
     Bool = Float = Int = Shaped = UInt8 = Annotated
     PRNGKeyArray = Array
 
-__all__ = ["Array", "Bool", "Float", "Int", "PRNGKeyArray", "Shaped", "UInt8"]
+Size = Any
+"""An `int` or, under `jax.export`, a symbolic dimension."""
+
+__all__ = ["Array", "Bool", "Float", "Int", "PRNGKeyArray", "Shaped", "Size", "UInt8"]

@@ -1,4 +1,4 @@
-from lara_jax import demo
+from lara_jax.app import demo
 from lara_jax.cli import main
 
 

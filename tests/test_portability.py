@@ -10,8 +10,8 @@ from flax import nnx
 from sklearn.ensemble import RandomForestClassifier
 
 from lara_jax import kernels
-from lara_jax.networks import TCN, TCNN
-from lara_jax.training.step import Pool, Recipe, Runs, TrainState, make_step
+from lara_jax.networks import TCN, TCNN, Network
+from lara_jax.training.step import Pool, Recipe, Runs, make_step
 from tests.support import finish, start
 
 PLATFORMS = ("cuda", "tpu")
@@ -20,16 +20,18 @@ PLATFORMS = ("cuda", "tpu")
 @pytest.mark.parametrize("kind", [TCNN, TCN])
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_the_training_step_lowers_in_mixed_precision(kind, platform):
-    graph, weights = nnx.split(kind(channels=3, outputs=2, window=20, stride=4, rngs=nnx.Rngs(0)))
-    recipe = Recipe(optax.rmsprop(1e-5), run_length=4, dtype="bfloat16")
+    encoder = kind(channels=3, window=20, stride=4, rngs=nnx.Rngs(0))
+    network = Network(encoder, {"attributes": 2}, nnx.Rngs(0))
+    recipe = Recipe(optax.rmsprop(1e-5), run_length=4, dtype="bfloat16", platform=platform)
     zeros = np.zeros((1, 99), np.int32)
     pool = Pool(
         np.zeros((1, 99, 3), "f"), zeros, zeros, np.zeros((1, 99, 2), np.uint8), np.int32([99])
     )
-    state = TrainState(np.int32(0), weights, recipe.optimizer.init(weights))
+    graph, state = nnx.graphdef(network), recipe.initial_state(network)
     export = jax.export.export(jax.jit(make_step(graph, recipe)), platforms=[platform])
     text = export(state, pool, Runs(zeros[:, :2], zeros[:, :2])).mlir_module()
     assert "bf16" in text
+    assert "optimization_barrier" not in text
     assert ("stablehlo.convolution" in text) == (kind is TCNN)
 
 

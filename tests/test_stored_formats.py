@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from lara_jax import Recognizer, storage
+from lara_jax import Recognizer, metrics
+from lara_jax.store import files
 from lara_jax.training.loop import train
 from tests.support import tiny, write_folder
 from tfds_lara import read_recording, records
@@ -29,17 +30,24 @@ def test_workdirs(preset):
         np.load(FIXTURES / f"{preset}_expected.npz"),
     )
     np.testing.assert_allclose(recognizer.logits(expected["frames"]), expected["logits"], atol=1e-4)
-    for decoder in recognizer.decoders.weights:
-        segments = recognizer.predict(expected["frames"], ["pack"] * 300, decoder=decoder)
-        np.testing.assert_allclose(
-            [(s.end_frame, s.confidence) for s in segments], expected[decoder], atol=1e-3
-        )
+    for decoder in set(expected) - {"frames", "logits"}:
+        # The fixture holds the runs of each window's likeliest class; windows are two frames long.
+        posteriors = recognizer.predict(
+            expected["frames"], ["pack"] * 300, decoder=decoder
+        ).posteriors
+        starts, ends, _ = metrics.runs(posteriors.argmax(1))
+        certainty = np.add.reduceat(posteriors.max(1), starts) / (ends - starts)
+        found = np.column_stack([2 * ends, certainty])
+        if preset == "tcnn_custom":
+            segments = recognizer.predict(expected["frames"], decoder=decoder)
+            found = [(s.end_frame, s.confidence) for s in segments]
+        np.testing.assert_allclose(found, expected[decoder], atol=1e-3, err_msg=decoder)
 
 
 def test_checkpoints(data, tmp_path):
     workdir = shutil.copytree(FIXTURES / "tcnn_custom", tmp_path / "run")
     train(tiny("tcnn_custom", schedule="constant", steps=61), workdir, data)
-    assert [row["step"] for row in storage.read_json(workdir / "history.json")][-2:] == [60, 61]
+    assert [row["step"] for row in files.read_json(workdir / "history.json")][-2:] == [60, 61]
 
 
 def test_records(data):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from lara_jax import Recognizer
+from lara_jax.app.evaluate import evaluate
+from lara_jax.app.torch_import import import_checkpoint
 from lara_jax.cli import main
-from lara_jax.evaluation.evaluate import evaluate
-from lara_jax.torch_import import import_checkpoint
 from tests.support import write_rows
 from tfds_lara import InputError, lara, read_recording
 from tfds_lara.simulate import write_shift
@@ -95,8 +95,8 @@ def test_an_imported_network_evaluates_and_its_predictions_can_be_corrected(tmp_
     import_checkpoint(tmp_path / "net.pt", tmp_path / "run")
     write_shift(tmp_path / "data", people=6, frames=950)
     results = evaluate(tmp_path / "run", tmp_path / "data")
-    assert results["simulated"]
-    assert {"gdap", "nn", "hmm+steps"} <= results["decoders"].keys()
+    assert results.simulated
+    assert {"gdap", "nn", "hmm+steps"} <= results.decoders.keys()
 
     [signal], out = (tmp_path / "data" / "S06").glob("*_norm_data.csv"), tmp_path / "out"
     assert main(["predict", f"--workdir={tmp_path / 'run'}", f"--out={out}", str(signal)]) == 0

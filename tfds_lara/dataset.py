@@ -5,7 +5,7 @@ import dataclasses
 import io
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,14 +36,10 @@ class Dataset:
     summaries: tuple[Summary, ...]
     dealt: bool
     simulated: bool
-    _records: Mapping[str, tuple[Any, int]]
+    read: Callable[[Summary], Recording]
 
     def split(self, name: str) -> list[Summary]:
         return [summary for summary in self.summaries if summary.split == name]
-
-    def read(self, summary: Summary) -> Recording:
-        source, index = self._records[summary.name]
-        return records.from_example(source[index])
 
     def with_splits(self, by_person: Mapping[str, str]) -> Self:
         """The same records in other splits. People who are not named are tested."""
@@ -89,7 +85,12 @@ def prepare(
         places |= {name: (data, index) for index, name in enumerate(names)}
     simulated = source is not None and is_simulated(Path(source))
     dealt = bool(builder.info.metadata["dealt"])
-    return Dataset(builder.builder_config.name, source, summaries, dealt, simulated, places)
+
+    def read(summary: Summary) -> Recording:
+        data, index = places[summary.name]
+        return records.from_example(data[index])
+
+    return Dataset(builder.builder_config.name, source, summaries, dealt, simulated, read)
 
 
 def is_simulated(source: Path) -> bool:

@@ -22,6 +22,8 @@ ATTRIBUTES = (
     *("IV-F_NoItem", "V-A_None", "VI-A_Error"),
 )
 
+ERROR_ATTRIBUTE = ATTRIBUTES[-1]
+
 _LIMB = ("collar", "elbow", "femur", "foot", "humerus", "tibia", "toe", "wrist", "wrist end")
 REFERENCE_SEGMENT = "lower back"
 SEGMENTS = (

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
+from numpy.typing import ArrayLike
 
 from tfds_lara.clock import Clock
 from tfds_lara.errors import InputError
-from tfds_lara.names import column_key, listing
+from tfds_lara.names import column_key, listing, positions, vocabulary
 
 
 class SpilledFrames:
@@ -66,6 +67,11 @@ class Recording:
     modality: str = ""
     notes: tuple[str, ...] = ()
 
+    @property
+    def person(self) -> str:
+        """Without a subject, each recording counts as a person."""
+        return self.subject or self.name
+
 
 def match_columns(found: Sequence[str], wanted: Sequence[str], owner: str, what: str) -> list[int]:
     """Where each wanted column stands among those found."""
@@ -73,3 +79,25 @@ def match_columns(found: Sequence[str], wanted: Sequence[str], owner: str, what:
     if missing := [name for name in wanted if column_key(name) not in index]:
         raise InputError(f"{owner} lacks the {what} {listing(missing)}")
     return [index[column_key(name)] for name in wanted]
+
+
+def as_frames(frames: ArrayLike, channels: int | None = None) -> Float[np.ndarray, "time channels"]:
+    try:
+        array = np.asarray(frames, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"frames must be an array of numbers ({error})") from None
+    if array.ndim != 2 or array.shape[1] != (channels or array.shape[1]):
+        raise InputError(
+            f"frames have shape {array.shape}, not [time, {channels or 'any'} channels]"
+        )
+    return np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
+
+
+def numbered(values: Iterable[object]) -> tuple[Int[np.ndarray, " n"], tuple[str, ...]]:
+    """Indices into the distinct names, and those. None, NaN, -1 and an empty name become -1."""
+    values = list(values)
+    distinct = list(dict.fromkeys(values))
+    texts = ["" if v is None or v != v or v == -1 else str(v).strip() for v in distinct]
+    names = vocabulary(texts)
+    index = dict(zip(distinct, positions(texts, names).tolist(), strict=True))
+    return np.array([index[value] for value in values], np.int32), names

@@ -15,10 +15,8 @@ from tfds_lara.files import File
 from tfds_lara.header import Header
 from tfds_lara.names import column_key, listing
 from tfds_lara.recording import Recording, SpilledFrames, match_columns
+from tfds_lara.regridder import LONGEST_JITTER
 from tfds_lara.tables import Table, read_blocks, read_header
-
-# A dropped sample doubles the step between two stamps; jitter stays below that.
-LONGEST_JITTER = 1.9
 
 _NOT_A_CHANNEL = re.compile(
     r"|#|unnamed:?\d*|index|idx|id|no\.?|nr\.?|count(er)?|seq(uence)?|date|split|labels?"

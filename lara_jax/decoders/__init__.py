@@ -1,1 +1,1 @@
-"""From logits to activities: fitting and host-side checks around the kernels."""
+"""From logits to activities. A `Decoder` is an emission, a chain and step evidence."""

@@ -1,6 +1,5 @@
 """What the labels alone tell about a process: which classes occur in which step, in what order."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +7,13 @@ from jaxtyping import Bool, Float, Int
 
 from lara_jax import kernels
 from lara_jax.decoders.sequences import Sequences
-from tfds_lara.files import File
-from tfds_lara.names import listing, positions
-from tfds_lara.tables import read_header, read_table
+from lara_jax.padding import padded
 
 # A step's classes are mixed with this share of the overall prior, as any step can hold a surprise.
 _SURPRISE = 0.01
 _UNSEEN_TRANSITION = 0.01
+# The joint chain's work grows with the square of its states.
+_MOST_PAIRS = 256
 
 
 class Process(NamedTuple):
@@ -36,17 +35,9 @@ class Process(NamedTuple):
 
 def flat_process(classes: int) -> Process:
     """Stands in before anything is fitted."""
-    prior, none = np.full(classes, 1 / classes), np.empty(0)
-    transitions = np.tile(prior, (1, classes, 1))
-    return Process(
-        prior,
-        none,
-        np.empty((0, classes)),
-        transitions,
-        np.empty((0, 2), int),
-        none,
-        np.empty((0, 0)),
-    )
+    prior, none = np.full(classes, 1 / classes), np.empty((0, classes))
+    chain = np.tile(prior, (1, classes, 1))
+    return Process(prior, none[:, 0], none, chain, np.empty((0, 2), int), none[:, 0], none[:, :0])
 
 
 def fit_process(
@@ -56,21 +47,28 @@ def fit_process(
     allowed: Bool[np.ndarray, "steps steps"] | None = None,
     paper: bool = False,
 ) -> Process:
-    """Counts labelled windows. A transition leads across unlabelled windows to the next label."""
+    """Counts labelled windows. A transition leads across unlabelled windows to the next label.
+
+    Outside the paper's form, a class without windows counts as an ordinary one in any step.
+    """
     windows = windows.select(windows.classes >= 0)
-    step_of = np.where(windows.steps < 0, -1, windows.steps)
+    step_of = windows.steps.clip(-1)
     counts = np.zeros((steps + 1, classes))
     np.add.at(counts, (step_of, windows.classes), 1)
+    unseen = (counts.sum(axis=0) == 0) & (not paper)
+    counts[:, unseen] = counts.sum(axis=1, keepdims=True) / (classes - unseen.sum())
     prior = _normalised(counts.sum(0) + (1e-6 if paper else 1))
     borrowed = 1e-6 if paper else _SURPRISE * counts.sum(1, keepdims=True) + 1
     class_given_step = _normalised(counts + borrowed * prior)
 
     breaks = np.flatnonzero(windows.starts)
-    labels, into = (np.insert(values, breaks, -1) for values in (windows.classes, step_of))
+    labels, into = (padded(np.insert(row, breaks, -1), -1) for row in (windows.classes, step_of))
     # A step that no window has gives the step-free matrix.
     chain = kernels.hmm_fit(labels, classes, into, steps + 1, _UNSEEN_TRANSITION)
+    changing = np.mean(np.diff(windows.classes, prepend=-1) != 0)
+    transitions = _opened(np.exp(np.asarray(chain.log_transitions)), unseen, prior, changing)
 
-    pairs, states = np.unique(np.stack([step_of, windows.classes], 1), axis=0, return_inverse=True)
+    pairs, states = _pairs(step_of, windows.classes, np.flatnonzero(unseen))
     moves = np.zeros((len(pairs), len(pairs)))
     np.add.at(moves, (states[:-1], states[1:]), ~windows.starts[1:])
     # Any class may follow any other, within a step or into a step that is known to come next.
@@ -81,28 +79,35 @@ def fit_process(
         follows[:steps, :steps] = possible[:steps, :steps] = allowed | np.eye(steps, dtype=bool)
     between = np.ix_(pairs[:, 0], pairs[:, 0])
     moves += (follows[between] + _UNSEEN_TRANSITION) * class_given_step[pairs[:, 0], pairs[:, 1]]
+    new = unseen[pairs[:, 1]]
+    pair_prior = _normalised(
+        np.where(new, len(states) / classes, np.bincount(states, None, len(new)))
+    )
+    moves = _normalised(_opened(_normalised(moves), new, pair_prior, changing) * possible[between])
+    step_prior = _normalised(counts[:steps].sum(1) + 1)
     return Process(
-        prior=prior,
-        step_prior=_normalised(counts[:steps].sum(1) + 1),
-        class_given_step=class_given_step[:steps],
-        transitions=np.exp(np.asarray(chain.log_transitions)),
-        pairs=pairs,
-        pair_prior=_normalised(np.bincount(states)),
-        pair_transitions=_normalised(moves * possible[between]),
+        prior, step_prior, class_given_step[:steps], transitions, pairs, pair_prior, moves
     )
 
 
-def read_allowed(path: Path, step_names: tuple[str, ...]) -> Bool[np.ndarray, "steps steps"]:
-    """Reads a CSV file with the columns `from` and `to`: the steps that may follow each other."""
-    file = File(path)
-    table = read_table(file, read_header(file, keys=("from",)))
-    ends = []
-    for column in map(table.header.require, ("from", "to")):
-        ends.append(positions(table.text(column), step_names))
-        table.refuse(ends[-1] < 0, column, f"is not among the data's steps ({listing(step_names)})")
-    allowed = np.zeros((len(step_names),) * 2, bool)
-    allowed[tuple(ends)] = True
-    return allowed
+def _pairs(
+    steps: Int[np.ndarray, " windows"], classes: Int[np.ndarray, " windows"], unseen: np.ndarray
+) -> tuple[Int[np.ndarray, "pairs 2"], Int[np.ndarray, " windows"]]:
+    """The joint chain's states, and each window's. The rarest count as outside the process."""
+    both = np.stack([steps, classes], axis=1)
+    _, index, counts = np.unique(both, axis=0, return_inverse=True, return_counts=True)
+    both[np.argsort(np.argsort(-counts, kind="stable"))[index] >= _MOST_PAIRS, 0] = -1
+    extra = np.stack([np.full_like(unseen, -1), unseen], axis=1)
+    pairs, states = np.unique(np.vstack([both, extra]), axis=0, return_inverse=True)
+    return pairs, states[: len(both)]
+
+
+def _opened(transitions: np.ndarray, new: np.ndarray, prior: np.ndarray, rate: float) -> np.ndarray:
+    """Lets states that no window had be entered and left at the usual rate of change."""
+    if not new.any():
+        return transitions
+    ordinary = (1 - rate) * np.eye(len(new)) + rate * prior
+    return _normalised(np.where(new[:, None] | new, ordinary, transitions))
 
 
 def _normalised(counts: np.ndarray) -> np.ndarray:

@@ -4,21 +4,25 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Self
 
+import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
+
+from lara_jax.decoders.emissions import Logits
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Sequences:
     """A negative class or step is unknown.
 
     Attributes:
-      logits: has no columns where only the labels are needed.
+      logits: empty where only the labels are needed.
       starts: true where a chain begins: at the start of a recording, and after a gap.
       people, recordings: numbers that tell them apart.
     """
 
-    logits: Float[np.ndarray, "windows outputs"]
+    logits: Logits
     classes: Int[np.ndarray, " windows"]
     steps: Int[np.ndarray, " windows"]
     starts: Bool[np.ndarray, " windows"]
@@ -30,14 +34,12 @@ class Sequences:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        names = [field.name for field in dataclasses.fields(cls)]
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
     def without_logits(self) -> Self:
-        return dataclasses.replace(self, logits=self.logits[:, :0])
+        return dataclasses.replace(self, logits={})
 
     def select(self, kept: Bool[np.ndarray, " windows"]) -> Self:
         """The kept windows. What remains of a chain stays one chain."""
-        fields = {name: values[kept] for name, values in vars(self).items()}
-        chains = np.cumsum(self.starts)[kept]
-        return type(self)(**fields | {"starts": np.diff(chains, prepend=-1) > 0})
+        starts = np.diff(np.cumsum(self.starts)[kept], prepend=-1) > 0
+        return dataclasses.replace(jax.tree.map(lambda array: array[kept], self), starts=starts)

@@ -1,42 +1,72 @@
-"""The decoders by name. Each is a source of evidence, perhaps a chain over time, perhaps steps."""
+"""The decoders by name."""
 
 import dataclasses
-from typing import Literal
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lara_jax.decoders.chains import Chain, class_chain, pair_chain
+from lara_jax.decoders.classifiers import QDA, Classifier, Forest
+from lara_jax.decoders.emissions import DAP, GDAP, Emission, Nearest, NetworkView
+from lara_jax.decoders.process import Process
+
+
+class Fitted(NamedTuple):
+    """A classifier to fit, and the name that it is stored under."""
+
+    name: str
+    kind: type[Classifier]
+    paper: bool = False
+    on_steps: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Design:
     """How a decoder is put together.
 
     Attributes:
-      source: a name in `sources.SOURCES`.
-      chain: the states of a hidden Markov model: classes, or pairs of step and class.
-      steps: whether it uses reported process steps.
+      head: the network's head that it needs, if any.
+      twin: if it uses reported steps, the name of the decoder that does not.
+      stepped: the classifier that takes the step itself, if there is one.
       paper: the 2021 paper's plain form: validation data alone, nothing tuned, steps trusted.
     """
 
-    source: str
-    chain: Literal["classes", "pairs"] | None = None
-    steps: bool = False
+    emission: type[Emission] | Fitted
+    chain: Callable[[Process], Chain] | None = None
+    head: str | None = None
+    twin: str | None = None
+    stepped: Fitted | None = None
     paper: bool = False
 
+    @property
+    def classifiers(self) -> list[Fitted]:
+        return [part for part in (self.emission, self.stepped) if isinstance(part, Fitted)]
 
-def _with_and_without_steps(name: str, recipe: Recipe, source: str = "") -> dict[str, Recipe]:
-    with_steps = dataclasses.replace(recipe, source=source or recipe.source, steps=True)
-    return {name: recipe, f"{name}+steps": with_steps}
 
+def _twins(name: str, design: Design, stepped: Fitted | None = None) -> dict[str, Design]:
+    return {name: design, f"{name}+steps": dataclasses.replace(design, twin=name, stepped=stepped)}
+
+
+_QDA, _PAPER_QDA = Fitted("gaussians", QDA), Fitted("paper_gaussians", QDA, paper=True)
 
 # Among equally good decoders the earlier one becomes the default.
-DECODERS: dict[str, Recipe] = {
-    **_with_and_without_steps("softmax", Recipe("softmax")),
-    **_with_and_without_steps("gdap", Recipe("gdap")),
-    "nn": Recipe("nearest"),
-    **_with_and_without_steps("nethmm", Recipe("network", "classes")),
-    **_with_and_without_steps("joint", Recipe("network", "pairs")),
-    **_with_and_without_steps("qda", Recipe("gaussians")),
-    **_with_and_without_steps("hmm", Recipe("gaussians", "classes")),
-    **_with_and_without_steps("rf", Recipe("forest"), "step_forest"),
-    **_with_and_without_steps("qda-paper", Recipe("paper_gaussians", paper=True)),
-    **_with_and_without_steps("hmm-paper", Recipe("paper_gaussians", "classes", paper=True)),
-    **_with_and_without_steps("rf-paper", Recipe("paper_forest", paper=True), "paper_step_forest"),
+DESIGNS: dict[str, Design] = {
+    **_twins("softmax", Design(NetworkView, head="classes")),
+    **_twins("gdap", Design(GDAP, head="attributes")),
+    **_twins("dap", Design(DAP, head="attributes")),
+    "nn": Design(Nearest, head="attributes"),
+    **_twins("nethmm", Design(NetworkView, class_chain)),
+    **_twins("joint", Design(NetworkView, pair_chain)),
+    **_twins("qda", Design(_QDA)),
+    **_twins("hmm", Design(_QDA, class_chain)),
+    **_twins("rf", Design(Fitted("forest", Forest)), Fitted("step_forest", Forest, on_steps=True)),
+    **_twins(
+        "qda-paper", Design(_PAPER_QDA, paper=True), Fitted("paper_step_gaussians", QDA, True, True)
+    ),
+    **_twins("hmm-paper", Design(_PAPER_QDA, class_chain, paper=True)),
+    **_twins(
+        "rf-paper",
+        Design(Fitted("paper_forest", Forest, paper=True), paper=True),
+        Fitted("paper_step_forest", Forest, paper=True, on_steps=True),
+    ),
 }
+CLASSIFIERS = {part.name: part for design in DESIGNS.values() for part in design.classifiers}

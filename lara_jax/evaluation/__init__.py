@@ -1,1 +1,1 @@
-"""Scores and experiments on a labelled split."""
+"""Scores and experiments on labelled recordings. Values in, values out."""

@@ -1,72 +1,69 @@
 """The 2021 paper's experiments on process steps: its Table 1 and its Figure 5."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Int
 
-from lara_jax.decoders import lattice
+from lara_jax import metrics
+from lara_jax.decoders.emissions import Steps
 from lara_jax.decoders.fitted import Decoders
-from lara_jax.decoders.lattice import Evidence
-from lara_jax.decoders.sequences import Sequences
-from lara_jax.decoders.table import DECODERS
-from lara_jax.evaluation import metrics, scoring
+from lara_jax.decoders.observations import Observations
 from lara_jax.evaluation.outputs import Outputs
+from lara_jax.evaluation.scores import ClassesByStep, Curve, StepNoise
+from lara_jax.evaluation.scoring import frame_scores
+from tfds_lara.errors import InputError
 
-NOISE_LEVELS = np.linspace(0, 0.5, 11).round(2)
+NOISE_LEVELS = np.linspace(0, 0.5, 11).round(2).tolist()
 REPEATS = 10
-NOISE_SCORES = ("weighted_f1", "frame_accuracy")
 
 
-def classes_by_step(decoders: Decoders, windows: Sequences) -> dict[str, Any]:
-    """Each step's distribution of classes, and the information that the step gives."""
-    known = (windows.classes >= 0) & (windows.steps >= 0)
-    counts = np.zeros((len(decoders.step_names), len(decoders.spec.class_names)), int)
+def classes_by_step(decoders: Decoders, outputs: Outputs) -> ClassesByStep:
+    windows, known = outputs.windows, _with_class_and_step(outputs)
+    counts = np.zeros((len(decoders.step_names), len(outputs.class_names)), int)
     np.add.at(counts, (windows.steps[known], windows.classes[known]), 1)
-    shares = {
-        name: (row / row.sum()).tolist()
-        for name, row in zip(decoders.step_names, counts, strict=True)
-        if row.any()
-    }
-    return {"shares": shares, **metrics.information(counts)}
+    rows = zip(decoders.step_names, counts, strict=True)
+    shares = {name: (row / row.sum()).tolist() for name, row in rows if row.any()}
+    return ClassesByStep(shares, *metrics.information(counts))
 
 
-def corrupt(
-    steps: Int[np.ndarray, " windows"], count: int, chance: float, rng: np.random.Generator
-) -> Int[np.ndarray, " windows"]:
-    """Replaces each known step, with this chance, by one of the other steps."""
-    others = (steps + rng.integers(1, max(count, 2), len(steps))) % count
-    return np.where((steps >= 0) & (rng.random(len(steps)) < chance), others, steps)
+def corrupt(steps: Steps, count: int, chances: Sequence[float], seed: int) -> Iterator[Steps]:
+    """Replaces each known step, with each of these chances, by one of the other steps."""
+    rng = np.random.default_rng(seed)
+    others, draws = (
+        (steps + rng.integers(1, max(count, 2), len(steps))) % count,
+        rng.random(len(steps)),
+    )
+    return (np.where((steps >= 0) & (draws < chance), others, steps) for chance in chances)
 
 
-def step_noise(
-    decoders: Decoders, outputs: Outputs, evidence: Evidence, seed: int = 0
-) -> dict[str, Any]:
+def step_noise(decoders: Decoders, outputs: Outputs) -> StepNoise:
     """Each decoder's scores as more and more steps are wrong. No decoder is told how many."""
-    windows, rng = outputs.windows, np.random.default_rng(seed)
-    names = [name for name in decoders.weights if DECODERS[name].steps]
-    results: dict[str, list[list[dict[str, float]]]] = {name: [] for name in names}
-    for _ in range(REPEATS):
-        versions = [corrupt(windows.steps, len(decoders.step_names), p, rng) for p in NOISE_LEVELS]
-        errors = [decoders.estimate_step_error(evidence, steps) for steps in versions]
-        for name in names:
-            reports = (
-                decoders.report(name, *version) for version in zip(versions, errors, strict=True)
-            )
-            lattices = [
-                decoders.lattice(name, evidence, windows.starts, report) for report in reports
-            ]
-            predicted = decoders.class_probabilities(name, lattice.solve(lattices)).argmax(axis=-1)
-            results[name].append(
-                [
-                    scoring.headline(outputs, row, len(decoders.spec.class_names))
-                    for row in predicted
-                ]
-            )
+    _with_class_and_step(outputs)
+    windows = Observations(outputs.windows.logits, outputs.windows.starts)
+    count, found = len(outputs.class_names), []
+    names = [name for name in decoders.names if decoders[name].step_evidence]
+    for seed in range(REPEATS):
+        for steps in corrupt(outputs.windows.steps, len(decoders.step_names), NOISE_LEVELS, seed):
+            error = decoders.estimate_step_error(windows, steps)
+            for name in names:
+                predicted = decoders[name].path(windows, steps, error)
+                scores = metrics.overall_scores(
+                    metrics.confusion(outputs.classes, predicted, count)
+                )
+                frames = frame_scores(outputs.recordings, predicted, count)
+                found.append((scores.weighted_f1, frames.frame_accuracy))
+    values = np.reshape(found, (REPEATS, len(NOISE_LEVELS), len(names), 2)).transpose(2, 3, 0, 1)
+    curves = {
+        name: {
+            score: Curve(repeats.mean(axis=0).tolist(), repeats.std(axis=0, ddof=1).tolist())
+            for score, repeats in zip(("weighted_f1", "frame_accuracy"), own, strict=True)
+        }
+        for name, own in zip(names, values, strict=True)
+    }
+    return StepNoise(NOISE_LEVELS, REPEATS, curves)
 
-    def summary(name: str, score: str) -> dict[str, list[float]]:
-        values = np.array([[level[score] for level in repeat] for repeat in results[name]])
-        return {"mean": values.mean(axis=0).tolist(), "std": values.std(axis=0, ddof=1).tolist()}
 
-    curves = {name: {score: summary(name, score) for score in NOISE_SCORES} for name in names}
-    return {"levels": NOISE_LEVELS.tolist(), "repeats": REPEATS, "decoders": curves}
+def _with_class_and_step(outputs: Outputs) -> np.ndarray:
+    if not (known := (outputs.windows.classes >= 0) & (outputs.windows.steps >= 0)).any():
+        raise InputError("this experiment needs recordings with process steps")
+    return known

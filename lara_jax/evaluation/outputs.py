@@ -1,7 +1,8 @@
-"""Runs the network once over a split and keeps what scoring needs."""
+"""Runs the network once over labelled recordings, and keeps what fitting and scoring need."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, UInt8
@@ -9,16 +10,18 @@ from tqdm import tqdm
 
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.labels import align, label_windows, target_windows
-from lara_jax.model import Model, place_windows
+from lara_jax.model import Model
+from lara_jax.spec import ModelSpec
+from lara_jax.windows import Windows, place_windows
 from tfds_lara.dataset import Dataset
-from tfds_lara.names import translate
+from tfds_lara.names import positions, translate, vocabulary
+from tfds_lara.recording import Recording
 
 UNKNOWN_STEP = -2
 
 
-@dataclasses.dataclass(frozen=True)
-class RecordingFrames:
-    """A recording's labels as runs of frames that share a class and a nearest window."""
+class Truth(NamedTuple):
+    """A recording's labels, as runs of frames that share a class and a nearest window."""
 
     name: str
     person: str
@@ -29,70 +32,78 @@ class RecordingFrames:
 
     def expand(self, predicted: Int[np.ndarray, " windows"]) -> tuple[np.ndarray, np.ndarray]:
         """The truth and the prediction for each frame, from the whole split's predictions."""
-        return np.repeat(self.classes, self.lengths), np.repeat(
-            predicted[self.windows], self.lengths
-        )
+        return self.classes.repeat(self.lengths), predicted[self.windows].repeat(self.lengths)
 
 
 @dataclasses.dataclass(frozen=True)
 class Outputs:
     """A split's windows with the decoders' targets, and the labels that score them.
 
-    A step that the decoders do not know is `UNKNOWN_STEP`.
+    Attributes:
+      windows: a step that the decoders do not know is `UNKNOWN_STEP`.
+      class_names: the model's, then those that only the labels have.
+      notes: what was passed over.
     """
 
     windows: Sequences
     classes: Int[np.ndarray, " windows"]
     attributes: UInt8[np.ndarray, "windows attributes"]
-    recordings: Sequence[RecordingFrames]
+    recordings: Sequence[Truth]
+    class_names: Sequence[str]
+    notes: Sequence[str] = ()
 
 
 def run_split(
-    model: Model, dataset: Dataset, split: str, step_names: Sequence[str], logits: bool = True
-) -> tuple[Outputs | None, list[str]]:
-    """The split's outputs, if it has a window, and notes on what was passed over."""
+    model: Model, dataset: Dataset, split: str, step_names: Sequence[str]
+) -> Outputs | None:
+    """None if the split has no window."""
     spec, summaries = model.spec, dataset.split(split)
-    people = sorted({summary.person for summary in summaries})
-    parts, labels, recordings, notes, offset = [], [], [], [], 0
-    for number, summary in enumerate(
-        tqdm(summaries, split, unit=" recordings", disable=None, leave=False)
-    ):
-        recording = align(spec, dataset.read(summary))
-        windows = place_windows(spec, recording)
-        count, stretches = len(windows.centres), windows.grid.stretches
-        notes += [f"{summary.name}: {note}" for note in summary.notes]
-        if not count:
-            notes.append(
-                f"{summary.name}: too short for a window of {spec.window} frames, not scored"
-            )
+    found = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
+    names = [*spec.class_names, *(n for n in found if positions([n], spec.class_names)[0] < 0)]
+    notes = [f"{summary.name}: {note}" for summary in summaries for note in summary.notes]
+    parts, labels, truths, offset = [], [], [], 0
+    for recording, windows, part in _walk(spec, dataset, split, step_names, names):
+        if not len(windows):
+            notes.append(f"{recording.name}: too short for a window of {spec.window}, not scored")
             continue
-        classes = [target_windows(spec, recording, s, spec.stride)[0] for s in stretches]
-        steps = np.full(count, -1, np.int32)
-        if recording.steps is not None:
-            steps = translate(
-                windows.at_centres(recording.steps), recording.step_names, step_names, UNKNOWN_STEP
-            )
-        values = model.logits(stretches) if logits else np.empty((count, 0), np.float32)
-        owners = (np.full(count, owner) for owner in (people.index(summary.person), number))
-        parts.append(Sequences(values, np.concatenate(classes), steps, windows.starts, *owners))
-        if logits:
-            assert recording.classes is not None
-            nearest = windows.nearest() + offset
-            firsts = np.flatnonzero(
-                np.diff(nearest, prepend=-1) | np.diff(recording.classes, prepend=0)
-            )
-            runs = (
-                recording.classes[firsts],
-                nearest[firsts],
-                np.diff(firsts, append=len(nearest)),
-            )
-            recordings.append(RecordingFrames(summary.name, summary.person, summary.rate_hz, *runs))
-            labels += [label_windows(spec, recording, s, spec.stride) for s in stretches]
-        offset += count
+        parts.append(dataclasses.replace(part, logits=model.logits(windows.grid.stretches)))
+        labels += [label_windows(spec, recording, s, spec.stride) for s in windows.grid.stretches]
+        assert recording.classes is not None
+        if lost := int((recording.classes[~windows.covered] >= 0).sum()):
+            notes.append(f"{recording.name}: {lost} labelled frames have no signal, not scored")
+        classes, nearest = np.where(windows.covered, recording.classes, -1), windows.nearest()
+        firsts = np.flatnonzero(np.diff(nearest, prepend=-1) | np.diff(classes, prepend=0))
+        runs = classes[firsts], nearest[firsts] + offset, np.diff(firsts, append=len(nearest))
+        truths.append(Truth(recording.name, recording.person, recording.rate_hz, *runs))
+        offset += len(windows)
     if not parts:
-        return None, notes
-    truth, attributes = map(
-        np.concatenate,
-        zip(*labels or [(np.empty(0, int), np.empty((0, 0), np.uint8))], strict=True),
-    )
-    return Outputs(Sequences.join(parts), truth, attributes, recordings), notes
+        return None
+    classes, attributes = map(np.concatenate, zip(*labels, strict=True))
+    return Outputs(Sequences.join(parts), classes, attributes, truths, names, notes)
+
+
+def label_split(
+    spec: ModelSpec, dataset: Dataset, split: str, step_names: Sequence[str]
+) -> Sequences | None:
+    """The windows of a split, without running the network."""
+    parts = [part for *_, part in _walk(spec, dataset, split, step_names, spec.class_names)]
+    return Sequences.join(parts) if parts else None
+
+
+def _walk(
+    spec: ModelSpec, dataset: Dataset, split: str, step_names: Sequence[str], names: Sequence[str]
+) -> Iterable[tuple[Recording, Windows, Sequences]]:
+    summaries = dataset.split(split)
+    people = positions((s.person for s in summaries), vocabulary(s.person for s in summaries))
+    for number, summary in enumerate(tqdm(summaries, split, disable=None, leave=False)):
+        recording = align(spec, dataset.read(summary), names)
+        windows = place_windows(spec, recording)
+        each = (target_windows(spec, recording, s, spec.stride)[0] for s in windows.grid.stretches)
+        classes = np.concatenate([np.empty(0, np.int32), *each])
+        classes[classes >= len(spec.class_names)] = -1
+        steps = np.full(len(windows), -1, np.int32)
+        if recording.steps is not None:
+            own = windows.at_centres(recording.steps)
+            steps = translate(own, recording.step_names, step_names, UNKNOWN_STEP)
+        owners = (np.full(len(windows), owner) for owner in (people[number], number))
+        yield recording, windows, Sequences({}, classes, steps, windows.starts, *owners)

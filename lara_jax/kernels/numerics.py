@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from lara_jax.padding import ceil_div
 from lara_jax.shapes import Array, Float, Int, Shaped
 
 FLOOR = -1e30
@@ -75,8 +76,8 @@ def take(table: Array, indices: Array | tuple[Array, ...]) -> Array:
 
 def in_blocks(rows: Shaped[Array, "rows ..."], most: int, fill: int = 0) -> Shaped[Array, "..."]:
     """Splits the first axis into equal blocks of at most `most` rows, padding the last."""
-    count = max(-(-len(rows) // most), 1)
-    size = -(-len(rows) // count)
+    count = max(ceil_div(len(rows), most), 1)
+    size = ceil_div(len(rows), count)
     padding = [(0, count * size - len(rows))] + [(0, 0)] * (rows.ndim - 1)
     return jnp.pad(rows, padding, constant_values=fill).reshape(count, size, *rows.shape[1:])
 

@@ -1,9 +1,11 @@
-"""Networks behind one interface: frames in, logits for each window out."""
+"""Networks as the papers draw them: an encoder with named heads. `cpu` has faster paths."""
 
-from lara_jax.networks.base import Network
+from collections.abc import Callable
+
+from lara_jax.networks.base import Encoder, Network
 from lara_jax.networks.tcn import TCN
 from lara_jax.networks.tcnn import TCNN
 
-NETWORKS: dict[str, type[Network]] = {"tcnn": TCNN, "tcn": TCN}
+ENCODERS: dict[str, Callable[..., Encoder]] = {"tcnn": TCNN, "tcn": TCN}
 
-__all__ = ["NETWORKS", "TCN", "TCNN", "Network"]
+__all__ = ["ENCODERS", "TCN", "TCNN", "Encoder", "Network"]

@@ -1,4 +1,4 @@
-"""The batch of each step, from the seed and the step alone, so that resuming is exact."""
+"""The batch of each step, from the seed and its number alone, so that resuming is exact."""
 
 import concurrent.futures
 import dataclasses
@@ -39,6 +39,7 @@ class Batches:
 
     def __init__(self, config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> None:
         self._spec, self._dataset, self._seed = spec, dataset, config.seed
+        self._attributes = spec.heads.get("attributes", 0)
         self._run_length = min(config.run_length, config.batch_size)
         devices, shares = jax.device_count(), config.shares or jax.process_count()
         training = [s for s in dataset.split("train") if any(s.class_frames.values())]
@@ -58,21 +59,21 @@ class Batches:
         self._counts = left.clip(0, self._run_length).reshape(devices, -1)
 
         frames = max(sum(map(self._room, share)) for share in self._shares)
-        size = frames * (4 * len(spec.channels) + spec.attribute_outputs + 12) / 2**30
+        size = frames * (4 * len(spec.channels) + self._attributes + 12) / 2**30
         # Two parts are in memory at once.
         wanted = 1 if size <= config.memory_gib else math.ceil(2 * size / config.memory_gib)
         self._parts = min(wanted, *map(len, self._shares))
         longest = max(map(self._room, training))
         self._capacity = frames if self._parts == 1 else frames // self._parts + longest
         epoch = sum(map(self._room, training)) / spec.stride / config.batch_size
-        self._steps_a_visit = math.ceil(epoch / self._parts)
+        self._updates_a_visit = math.ceil(epoch / self._parts)
 
         self._reader = concurrent.futures.ThreadPoolExecutor(1)
         self._ahead: dict[int, concurrent.futures.Future[list[_Loaded]]] = {}
         self._current: tuple[int, Pool, list[np.ndarray]] | None = None
 
-    def __call__(self, step: int) -> tuple[Pool, Runs]:
-        visit = step // self._steps_a_visit if self._parts > 1 else 0
+    def __call__(self, update: int) -> tuple[Pool, Runs]:
+        visit = update // self._updates_a_visit if self._parts > 1 else 0
         if self._current is None or self._current[0] != visit:
             self._current = None
             loaded = self._ahead.pop(visit).result() if visit in self._ahead else self._load(visit)
@@ -81,7 +82,7 @@ class Batches:
             if self._parts > 1:
                 self._ahead = {visit + 1: self._reader.submit(self._load, visit + 1)}
         _, pools, candidates = self._current
-        draws = np.random.default_rng([self._seed, 0, step]).random(self._counts.shape)
+        draws = np.random.default_rng([self._seed, 0, update]).random(self._counts.shape)
         starts = [
             options[(draws[device] * len(options)).astype(int)]
             for device, options in zip(self._devices, candidates, strict=True)
@@ -113,18 +114,18 @@ class Batches:
     def _fill(self, summaries: Sequence[Summary]) -> _Loaded:
         spec = self._spec
         frames = aligned_zeros((self._capacity, len(spec.channels)))
-        segments, classes = np.full((2, self._capacity), -1, np.int32)
-        attributes = np.zeros((self._capacity, spec.attribute_outputs), np.uint8)
+        stretches, classes = np.full((2, self._capacity), -1, np.int32)
+        attributes = np.zeros((self._capacity, self._attributes), np.uint8)
         end, numbers = 0, itertools.count()
         for summary in summaries:
             recording = align(spec, self._dataset.read(summary))
             for stretch in regrid(recording, spec.channels, spec.rate_hz).stretches:
                 if len(stretch) >= spec.window:
                     start, end = end, end + len(stretch)
-                    frames[start:end], segments[start:end] = spec.scaled(stretch[:]), next(numbers)
+                    frames[start:end], stretches[start:end] = spec.scaled(stretch[:]), next(numbers)
                     labels, flags = target_windows(spec, recording, stretch, stride=1)
                     classes[start : start + len(labels)] = labels
-                    attributes[start : start + len(labels)] = flags[:, : spec.attribute_outputs]
+                    attributes[start : start + len(labels)] = flags[:, : self._attributes]
 
         # Every labelled window lies in equally many of these runs, so all are drawn equally often.
         labelled, useful = classes[:end] >= 0, np.zeros(end, bool)
@@ -135,7 +136,7 @@ class Batches:
             raise InputError(
                 f"no labelled training window of {spec.window} frames: lower config.window"
             )
-        pool = Pool(frames, segments, classes, attributes, np.array(max(end, 1), np.int32))
+        pool = Pool(frames, stretches, classes, attributes, np.array(max(end, 1), np.int32))
         return _Loaded(pool, starts if len(starts) else np.zeros(1, np.int32))
 
 

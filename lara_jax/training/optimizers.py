@@ -7,15 +7,15 @@ import optax
 _WARM_UP, _COOL_DOWN = 0.05, 0.7
 
 
-def _anneal(rate: float, steps: int) -> optax.Schedule:
+def _anneal(rate: float, updates: int) -> optax.Schedule:
     """Up, level, then down to zero in a straight line."""
-    up, down = max(int(_WARM_UP * steps), 1), max(int(_COOL_DOWN * steps), 1)
+    up, down = max(int(_WARM_UP * updates), 1), max(int(_COOL_DOWN * updates), 1)
     parts = [optax.linear_schedule(rate / up, rate, up), optax.linear_schedule(rate, 0, down)]
-    return optax.join_schedules(parts, [steps - down])
+    return optax.join_schedules(parts, [updates - down])
 
 
 SCHEDULES: dict[str, Callable[[float, int], optax.Schedule]] = {
-    "constant": lambda rate, steps: optax.constant_schedule(rate),
+    "constant": lambda rate, updates: optax.constant_schedule(rate),
     "anneal": _anneal,
 }
 

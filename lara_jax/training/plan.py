@@ -12,15 +12,16 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from lara_jax import codebook
 from lara_jax.spec import ModelSpec
+from lara_jax.training import codebook
 from lara_jax.training.augment import Augmentation, Geometry
+from lara_jax.training.objectives import supervised, with_neighbours
 from lara_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from lara_jax.training.step import Recipe
 from tfds_lara import lara
 from tfds_lara.dataset import Dataset, missing_splits
 from tfds_lara.errors import InputError
-from tfds_lara.names import vocabulary
+from tfds_lara.names import value_key, vocabulary
 from tfds_lara.recording import match_columns
 from tfds_lara.summary import Summary
 
@@ -36,17 +37,19 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         raise InputError(problems[0])
     rates = [summary.rate_hz for summary in training if summary.rate_hz]
     rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
-    classes = vocabulary(name for summary in dataset.summaries for name in summary.class_frames)
+    classes = vocabulary(name for summary in training for name in summary.class_frames)
     if set(classes) == set(lara.CLASSES):
         classes = lara.CLASSES
     channels, attributes = training[0].channels, training[0].attribute_names
     if config.codebook and not attributes:
         raise InputError("config.codebook needs labels with attribute columns")
     if config.codebook:
-        codes = codebook.from_file(Path(config.codebook), classes, attributes)
+        codes, classes = codebook.from_file(Path(config.codebook), classes, attributes)
     else:
         codes = codebook.from_labels(training, classes, attributes)
     offset, scale = _scaling(training, channels, config.scaling)
+    heads = {"attributes": codes.shape[1] - 1, "classes": len(classes)}
+    trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
     return ModelSpec(
         network=config.network,
         settings=_network_settings(config, rate_hz),
@@ -54,9 +57,9 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         rate_hz=rate_hz,
         class_names=classes,
         attribute_names=attributes,
-        attribute_outputs=0 if config.head == "classes" else codes.shape[1] - 1,
-        class_outputs=0 if config.head == "attributes" else len(classes),
-        codebook=codes.tolist(),
+        heads=heads if config.head == "both" else {config.head: heads[config.head]},
+        codes=codes.tolist(),
+        untrained=[name for name in classes if value_key(name) not in trained],
         offset=offset.tolist(),
         scale=scale.tolist(),
         labels=config.labels,
@@ -69,24 +72,20 @@ def frames_at_rate(spec: ModelSpec, summary: Summary) -> int:
     return math.ceil(summary.even_frames * ratio)
 
 
-def count_steps(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> tuple[int, int]:
-    """The steps of the whole run, and the steps between evaluations."""
+def count_updates(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> tuple[int, int]:
+    """The updates of the whole run, and those between validations."""
     frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
     epoch = math.ceil(frames / spec.stride / config.batch_size)
-    steps = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
+    updates = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
     # An annealed run does not stop early, so it needs few looks on the way.
-    usual = epoch if config.schedule == "constant" else math.ceil(steps / 4)
-    return steps, config.eval_every or usual
+    usual = epoch if config.schedule == "constant" else math.ceil(updates / 4)
+    return updates, config.eval_every or usual
 
 
-def derive_recipe(config: ConfigDict, spec: ModelSpec, steps: int) -> Recipe:
-    schedule = SCHEDULES[config.schedule](config.learning_rate, steps)
+def derive_recipe(config: ConfigDict, spec: ModelSpec, updates: int) -> Recipe:
+    schedule = SCHEDULES[config.schedule](config.learning_rate, updates)
     automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     offset, scale = np.array([spec.offset, spec.scale], np.float32)
-    distances = (
-        (config.neighbours, math.ceil(3 * config.neighbours / 10)) if config.neighbours else ()
-    )
-    neighbours = tuple(sign * distance for distance in distances for sign in (-1, 1))
     return Recipe(
         optimizer=OPTIMIZERS[config.optimizer](schedule, config.weight_decay),
         run_length=min(config.run_length, config.batch_size),
@@ -94,9 +93,19 @@ def derive_recipe(config: ConfigDict, spec: ModelSpec, steps: int) -> Recipe:
         geometry=Geometry(find_triples(spec.channels), offset, scale),
         dtype=automatic if config.precision == "auto" else config.precision,
         seed=config.seed,
-        neighbours=neighbours,
-        neighbour_outputs=len(neighbours) * (1 + len(spec.class_names)),
+        objective=with_neighbours(_neighbours(config)) if config.neighbours else supervised,
     )
+
+
+def training_heads(config: ConfigDict, spec: ModelSpec) -> dict[str, int]:
+    """The heads that serve training alone."""
+    size = len(_neighbours(config)) * (1 + len(spec.class_names))
+    return {"neighbours": size} if config.neighbours else {}
+
+
+def _neighbours(config: ConfigDict) -> list[int]:
+    far, near = config.neighbours, math.ceil(3 * config.neighbours / 10)
+    return [-far, far, -near, near]
 
 
 def find_triples(channels: Sequence[str]) -> np.ndarray:
@@ -104,9 +113,8 @@ def find_triples(channels: Sequence[str]) -> np.ndarray:
     groups: dict[tuple[str, str], dict[str, int]] = {}
     for index, name in enumerate(channels):
         if (axis := _AXIS.search(name)) and not _EULER_ANGLE.fullmatch(name):
-            groups.setdefault((name[: axis.start()], name[axis.end() :]), {})[axis[0].lower()] = (
-                index
-            )
+            group = groups.setdefault((name[: axis.start()], name[axis.end() :]), {})
+            group[axis[0].lower()] = index
     triples = [[group[axis] for axis in "xyz"] for group in groups.values() if len(group) == 3]
     return np.array(triples, np.int32).reshape(-1, 3)
 

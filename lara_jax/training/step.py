@@ -12,10 +12,11 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from lara_jax.networks import Network
+from lara_jax.networks import Encoder, Network
+from lara_jax.networks.inference import forward_on
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray, UInt8
 from lara_jax.training.augment import Augmentation, Geometry, augment, draw_speeds
-from lara_jax.training.losses import neighbour_losses, window_losses
+from lara_jax.training.objectives import Objective, Targets, supervised
 
 _AXIS = "devices"
 
@@ -28,7 +29,7 @@ class Pool(NamedTuple):
     """
 
     frames: Float[Array | np.ndarray, "... capacity channels"]
-    segments: Int[Array | np.ndarray, "... capacity"]
+    stretches: Int[Array | np.ndarray, "... capacity"]
     classes: Int[Array | np.ndarray, "... capacity"]
     attributes: UInt8[Array | np.ndarray, "... capacity attributes"]
     length: Int[Array | np.ndarray, "..."]
@@ -42,27 +43,36 @@ class Runs(NamedTuple):
 
 
 class TrainState(NamedTuple):
-    step: Int[Array | np.ndarray, ""]
+    """`others` is the rest of the network's state: frozen weights, and running statistics."""
+
+    updates: Int[Array | np.ndarray, ""]
     weights: Any
+    others: Any
     optimizer: Any
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """What a step does. The network's outputs are the pool's attributes, if any, then classes.
+    """What a step does.
 
     Attributes:
-      neighbours: offsets for `neighbour_losses`, which takes the last `neighbour_outputs` outputs.
+      trainable: which of the network's variables the optimizer changes.
+      platform: what the step is to run on, by default JAX's own.
     """
 
     optimizer: optax.GradientTransformation
     run_length: int
+    objective: Objective = supervised
+    trainable: nnx.filterlib.Filter = nnx.Param
     augmentation: Augmentation = dataclasses.field(default_factory=Augmentation)
     geometry: Geometry | None = None
     dtype: DTypeLike = jnp.float32
     seed: int = 0
-    neighbours: tuple[int, ...] = ()
-    neighbour_outputs: int = 0
+    platform: str | None = None
+
+    def initial_state(self, network: Network) -> TrainState:
+        weights, others = nnx.state(network, self.trainable, ...)
+        return TrainState(jnp.zeros((), jnp.int32), weights, others, self.optimizer.init(weights))
 
 
 def make_step(
@@ -74,31 +84,28 @@ def make_step(
     """
 
     def train_step(state: TrainState, pool: Pool, runs: Runs) -> tuple[TrainState, Array]:
-        key = jax.random.fold_in(jax.random.key(recipe.seed), state.step)
-        cut_key, augment_key, dropout_key = jax.random.split(
-            jax.random.fold_in(key, jax.lax.axis_index(_AXIS)), 3
-        )
-        frames, segments, classes, attributes = cut_batch(
-            nnx.merge(graph, state.weights), pool, runs, recipe, cut_key
-        )
+        key = jax.random.fold_in(jax.random.key(recipe.seed), state.updates)
+        key = jax.random.fold_in(key, jax.lax.axis_index(_AXIS))
+        cut_key, augment_key, dropout_key = jax.random.split(key, 3)
+        encoder = nnx.merge(graph, state.weights, state.others).encoder
+        frames, stretches, targets = cut_batch(encoder, pool, runs, recipe, cut_key)
         frames = augment(frames, recipe.augmentation, recipe.geometry, augment_key)
-        labelled = jnp.maximum(_total((classes >= 0).sum()), 1).astype(frames.dtype)
+        labelled = jnp.maximum(_total((targets.classes >= 0).sum()), 1).astype(frames.dtype)
 
-        def share_of_loss(weights: Any) -> Array:
-            network = nnx.merge(graph, weights)
-            logits = network(frames.astype(recipe.dtype), segments, dropout_key)
-            own = logits.shape[-1] - recipe.neighbour_outputs
-            losses = window_losses(logits[..., :own], classes, attributes)
-            if recipe.neighbours:
-                places = segments[:, :: network.stride][:, : recipe.run_length]
-                losses += neighbour_losses(logits[..., own:], classes, places, recipe.neighbours)
-            return losses.sum() / labelled
+        def share_of_loss(weights: Any) -> tuple[Array, Any]:
+            network, forward = (
+                nnx.merge(graph, weights, state.others, copy=True),
+                forward_on(recipe.platform),
+            )
+            logits = forward(network, frames.astype(recipe.dtype), stretches, dropout_key)
+            others = nnx.state(network, nnx.Not(recipe.trainable))
+            return recipe.objective(logits, targets).sum() / labelled, others
 
-        loss, gradients = _total(jax.value_and_grad(share_of_loss)(state.weights))
-        updates, optimizer = recipe.optimizer.update(gradients, state.optimizer, state.weights)
-        return TrainState(
-            state.step + 1, optax.apply_updates(state.weights, updates), optimizer
-        ), loss
+        (loss, others), gradients = jax.value_and_grad(share_of_loss, has_aux=True)(state.weights)
+        loss, gradients = _total((loss, gradients))
+        changes, optimizer = recipe.optimizer.update(gradients, state.optimizer, state.weights)
+        weights = optax.apply_updates(state.weights, changes)
+        return TrainState(state.updates + 1, weights, jax.tree.map(_mean, others), optimizer), loss
 
     return jax.pmap(train_step, _AXIS, in_axes=(None, 0, 0), out_axes=None, donate_argnums=0)
 
@@ -108,31 +115,33 @@ def _total(tree: Any) -> Any:
     return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
 
 
+def _mean(values: Array) -> Array:
+    return jax.lax.pmean(values, _AXIS) if jnp.issubdtype(values.dtype, jnp.floating) else values
+
+
 def cut_batch(
-    network: Network, pool: Pool, runs: Runs, recipe: Recipe, key: PRNGKeyArray
-) -> tuple[Array, Array, Array, Array]:
-    """The frames and segments of each run, and the classes and attributes of its windows."""
+    encoder: Encoder, pool: Pool, runs: Runs, recipe: Recipe, key: PRNGKeyArray
+) -> tuple[Array, Array, Targets]:
+    """The frames and stretches of each run, and the targets of its windows."""
 
     def take(values: Any, offsets: Array) -> Array:
         return values[(runs.starts[:, None] + offsets) % pool.length]
 
     numbers = jnp.arange(recipe.run_length, dtype=jnp.int32)[None]
-    offsets = jnp.arange(network.span(recipe.run_length), dtype=jnp.int32)[None]
-    window_offsets = numbers * network.stride
+    offsets = jnp.arange(encoder.span(recipe.run_length), dtype=jnp.int32)[None]
+    firsts = numbers * encoder.stride
     if recipe.augmentation.speed:
         speeds = draw_speeds(recipe.augmentation.speed, len(runs.starts), key)
-        positions, half = speeds * offsets.astype(speeds.dtype), (network.window - 1) / 2
-        offsets, fractions = positions.astype(jnp.int32), (positions % 1)[..., None]
-        frames = (
-            take(pool.frames, offsets) * (1 - fractions)
-            + take(pool.frames, offsets + 1) * fractions
-        )
-        centres = speeds * (window_offsets.astype(speeds.dtype) + half)
-        window_offsets = jnp.rint(centres - half).astype(jnp.int32)
+        positions, half = speeds * offsets.astype(speeds.dtype), (encoder.window - 1) / 2
+        offsets, late = positions.astype(jnp.int32), (positions % 1)[..., None]
+        frames = take(pool.frames, offsets) * (1 - late) + take(pool.frames, offsets + 1) * late
+        firsts = jnp.rint(speeds * (firsts.astype(speeds.dtype) + half) - half).astype(jnp.int32)
     else:
         frames = take(pool.frames, offsets)
-    classes = jnp.where(numbers < runs.counts[:, None], take(pool.classes, window_offsets), -1)
-    return frames, take(pool.segments, offsets), classes, take(pool.attributes, window_offsets)
+    stretches = take(pool.stretches, offsets)
+    classes = jnp.where(numbers < runs.counts[:, None], take(pool.classes, firsts), -1)
+    places = stretches[:, :: encoder.stride][:, : recipe.run_length]
+    return frames, stretches, Targets(classes, take(pool.attributes, firsts), places)
 
 
 def replicate(tree: Any) -> Any:

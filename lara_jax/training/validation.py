@@ -5,10 +5,12 @@ import math
 import jax
 import numpy as np
 
-from lara_jax.decoders.sources import network_log_probs
+from lara_jax.decoders.emissions import NetworkView
 from lara_jax.labels import align, target_windows
 from lara_jax.model import Model
-from lara_jax.networks.inference import even_chunk_size
+from lara_jax.networks import Encoder
+from lara_jax.padding import ceil_div
+from lara_jax.spec import ModelSpec
 from lara_jax.training import hosts
 from lara_jax.training.plan import frames_at_rate
 from tfds_lara.dataset import Dataset
@@ -19,20 +21,20 @@ from tfds_lara.grid import regrid
 class Validation:
     """Accuracy over the validation windows, without a fitted decoder. Each host reads a share."""
 
-    def __init__(self, model: Model, dataset: Dataset) -> None:
-        spec, summaries = model.spec, dataset.split("validation")
-        lengths = [frames_at_rate(spec, s) for s in summaries if any(s.class_frames.values())]
-        windows = model.network.count_windows(max(lengths, default=0))
-        if not windows:
-            raise InputError(
-                f"no labelled validation window of {spec.window} frames: lower config.window"
-            )
-        # One size for all recordings, so that the network is compiled once.
-        self._chunk_sizes = (even_chunk_size(model.network, windows),)
+    def __init__(self, spec: ModelSpec, encoder: Encoder, dataset: Dataset) -> None:
+        summaries = [s for s in dataset.split("validation") if any(s.class_frames.values())]
         self._dataset, self._summaries = (
             dataset,
             summaries[jax.process_index() :: jax.process_count()],
         )
+        self._problem = (
+            f"no labelled validation window of {spec.window} frames: lower config.window"
+        )
+        longest = max((frames_at_rate(spec, summary) for summary in summaries), default=0)
+        if not (windows := encoder.count_windows(longest)):
+            raise InputError(self._problem)
+        # One size for all recordings, so that the network is compiled once.
+        self._chunk_sizes = (ceil_div(windows, ceil_div(windows, encoder.chunk_sizes[0])),)
 
     def accuracy(self, model: Model) -> float:
         """NaN if the network's output is."""
@@ -43,12 +45,11 @@ class Validation:
                 classes, _ = target_windows(spec, recording, stretch, spec.stride)
                 if (classes >= 0).any():
                     logits = model.logits([stretch], self._chunk_sizes)
-                    predicted = network_log_probs(spec, logits).argmax(axis=1)
-                    right += (predicted == classes).sum() if np.isfinite(logits).all() else math.nan
+                    log_probs = NetworkView(spec.codebook).log_probs(logits, classes[:0])
+                    finite = all(np.isfinite(head).all() for head in logits.values())
+                    right += (log_probs.argmax(axis=1) == classes).sum() if finite else math.nan
                     labelled += (classes >= 0).sum()
         right, labelled = hosts.total([right, labelled])
         if not labelled:
-            raise InputError(
-                f"no labelled validation window of {spec.window} frames: lower config.window"
-            )
+            raise InputError(self._problem)
         return float(right / labelled)

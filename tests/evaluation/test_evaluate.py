@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -5,10 +6,10 @@ import numpy as np
 import pytest
 
 from lara_jax import Recognizer
+from lara_jax.app.cross_validation import deal_folds
+from lara_jax.app.evaluate import evaluate
+from lara_jax.app.pages.score_tables import decoder_table
 from lara_jax.cli import main
-from lara_jax.evaluation.cross_validation import deal_folds
-from lara_jax.evaluation.evaluate import evaluate
-from lara_jax.reports.results import decoder_table, format_evaluation
 from tests.support import tiny_flags, write_rows
 from tfds_lara import InputError, read_recording
 
@@ -43,10 +44,11 @@ def test_the_report_is_whole_and_names_stay_text(trained, results):
     assert results["classes_by_step"]["shares"]["fetch"][2] == 0
     noise = results["step_noise"]["decoders"]["qda+steps"]["weighted_f1"]
     assert noise["mean"][0] == pytest.approx(results["decoders"]["qda+steps"]["weighted_f1"])
-    assert "Mutual information" in format_evaluation(results)
+    assert "Mutual information" in page
 
 
-def test_the_papers_figures_stand_only_beside_real_lara(results):
+def test_the_papers_figures_stand_only_beside_real_lara(trained, tmp_path):
+    scores = evaluate(shutil.copytree(trained, tmp_path / "run"))
     for data, simulated, shown in (
         ("mocap", False, True),
         ("mocap", True, False),
@@ -54,7 +56,7 @@ def test_the_papers_figures_stand_only_beside_real_lara(results):
     ):
         assert (
             "2021 accuracy"
-            in decoder_table(results | {"data": data, "simulated": simulated}).columns
+            in decoder_table(dataclasses.replace(scores, data=data, simulated=simulated)).headings
         ) == shown
 
 
@@ -76,7 +78,7 @@ def test_the_test_split_shapes_no_decoder_and_odd_recordings_are_named(trained, 
     (data / "recordings.csv").write_text(
         (data / "recordings.csv").read_text() + "short,someone,test,20\n"
     )
-    notes = "\n".join(evaluate(workdir, data, paper=True)["notes"])
+    notes = "\n".join(evaluate(workdir, data, refit=True, paper=True).notes)
     assert "short: too short" in notes
     assert "50 of them name a step that the decoders never saw" in notes
     with (

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as reference
 
-from lara_jax.evaluation import metrics
+from lara_jax import metrics
 
 TABLE_11 = """311 1807 211 134 7446 86 0; 42 3776 461 35 918 15 0; 1 928 9005 4 2684 1 0;
     0 92 152 4188 2389 1 0; 72 1681 1233 1717 36587 572 0; 0 51 2 12 1437 2826 0;
@@ -21,7 +21,7 @@ TABLE_12 = """2421 1492 506 268 4668 219 421; 633 3179 691 47 649 41 7; 44 298 1
 )
 def test_the_2020_papers_tables(table, accuracy, f1):
     scores = metrics.overall_scores(np.array([row.split() for row in table.split(";")], int))
-    assert (round(100 * scores["accuracy"], 2), round(100 * scores["weighted_f1"], 2)) == (
+    assert (round(100 * scores.accuracy, 2), round(100 * scores.weighted_f1, 2)) == (
         accuracy,
         f1,
     )
@@ -33,12 +33,14 @@ def test_scores_equal_scikit_learn(seed):
     matrix = metrics.confusion(truth, predicted, 7)
     pairs, scores = (truth[truth >= 0], predicted[truth >= 0]), metrics.overall_scores(matrix)
     for average in ("weighted", "macro"):
-        assert scores[f"{average}_f1"] == pytest.approx(reference.f1_score(*pairs, average=average))
+        assert getattr(scores, f"{average}_f1") == pytest.approx(
+            reference.f1_score(*pairs, labels=np.unique(pairs[0]), average=average)
+        )
     expected = reference.precision_recall_fscore_support(
         *pairs, labels=range(7), average=None, zero_division=0
     )
-    np.testing.assert_allclose(list(metrics.class_scores(matrix).values()), expected)
-    assert metrics.information(matrix)["mutual_information"] == pytest.approx(
+    np.testing.assert_allclose(metrics.class_scores(matrix), expected)
+    assert metrics.information(matrix)[-1] == pytest.approx(
         reference.mutual_info_score(*pairs) / np.log(2)
     )
 
@@ -53,18 +55,21 @@ def test_segment_scores_equal_their_definitions(seed):
         [(label, set(frames)) for label, frames in itertools.groupby(range(60), row.__getitem__)]
         for row in (truth, predicted)
     )
-    scores = metrics.segment_scores([(truth, predicted)])
-    for percent in metrics.OVERLAPS:
+    *scores, edit = metrics.segment_scores([(truth, predicted)])
+    for percent, score in zip(metrics.OVERLAPS, scores, strict=True):
         matched = set()
         for label, frames in found:
             overlaps = [
                 (label == other) * len(frames & them) / len(frames | them) for other, them in true
             ]
             matched |= {np.argmax(overlaps)} if max(overlaps) >= percent / 100 else set()
-        assert scores[f"f1_at_{percent}"] == pytest.approx(
-            2 * len(matched) / (len(true) + len(found))
-        )
+        assert score == pytest.approx(2 * len(matched) / (len(true) + len(found)))
     table = np.add.outer(range(len(true) + 1), range(len(found) + 1))
     for (i, (a, _)), (j, (b, _)) in itertools.product(enumerate(true), enumerate(found)):
         table[i + 1, j + 1] = min(table[i, j] + (a != b), table[i, j + 1] + 1, table[i + 1, j] + 1)
-    assert scores["edit"] == pytest.approx(1 - table[-1, -1] / max(len(true), len(found)))
+    assert edit == pytest.approx(1 - table[-1, -1] / max(len(true), len(found)))
+
+
+def test_stray_windows_in_a_class_that_the_truth_lacks_hardly_move_macro_f1():
+    matrix = np.array([[398, 0, 0, 2], [0, 400, 0, 0], [0, 0, 400, 0], [0, 0, 0, 0]])
+    assert metrics.overall_scores(matrix).macro_f1 > 0.99

@@ -5,8 +5,14 @@ import pytest
 from flax import nnx
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lara_jax.networks import TCN, TCNN, tcnn
-from lara_jax.networks.inference import advance, infer
+from lara_jax.networks import TCN, TCNN, Network, cpu, inference
+from lara_jax.networks.live import start_live
+
+LIMBS = [[2], [0, 3, 1]]
+
+
+def infer(network, frames, **options):
+    return inference.infer(network, frames, **options)["out"]
 
 
 def build(kind, window, stride, **settings):
@@ -14,15 +20,9 @@ def build(kind, window, stride, **settings):
     sizes = (
         {"filters": 4, "units": (6, 5)} if kind is TCNN else {"width": 8, "dilations": (1, 2, 4)}
     )
+    sizes |= {"channels": 4, "window": window, "stride": stride, **settings}
     network = nnx.eval_shape(
-        lambda: kind(
-            channels=4,
-            outputs=3,
-            window=window,
-            stride=stride,
-            **sizes | settings,
-            rngs=nnx.Rngs(0),
-        )
+        lambda: Network(kind(**sizes, rngs=nnx.Rngs(0)), {"out": 3}, nnx.Rngs(0))
     )
     rng, (graph, shapes) = np.random.default_rng(0), nnx.split(network)
     spread = jax.tree.map(
@@ -39,21 +39,26 @@ def signal(*shape):
 
 def window_by_window(network, frames):
     """The paper's network as it is drawn: each window is an image that is convolved on its own."""
-    windows = sliding_window_view(frames, network.window, axis=1)[:, :: network.stride]
-    values = windows.reshape(-1, *windows.shape[2:], 1).astype(float)
-    for layer in network.convolutions:
-        layouts = ("NHWC", "HWIO", "NHWC")
-        values = jax.lax.conv_general_dilated(
-            values, layer.kernel[...][None], (1, 1), "VALID", dimension_numbers=layouts
+    tcnn, head, found = network.encoder, network.heads.dense, []
+    windows = sliding_window_view(frames, tcnn.window, axis=1)[:, :: tcnn.stride]
+    for branch in tcnn.branches:
+        values = windows.reshape(-1, *windows.shape[2:], 1)[:, branch.channels].astype(float)
+        for layer in branch.convolutions:
+            values = jax.lax.conv_general_dilated(
+                values,
+                layer.kernel[...][None],
+                (1, 1),
+                "VALID",
+                dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            )
+            values = jax.nn.relu(values + layer.bias[...])
+        found.append(
+            jnp.tensordot(values, branch.sliding.kernel[...], 3) + branch.sliding.bias[...]
         )
-        values = jax.nn.relu(values + layer.bias[...])
     values = jax.nn.relu(
-        jnp.tensordot(values, network.sliding.kernel[...], 3) + network.sliding.bias[...]
+        jax.nn.relu(jnp.hstack(found)) @ tcnn.hidden.kernel[...] + tcnn.hidden.bias[...]
     )
-    values = jax.nn.relu(values @ network.hidden.kernel[...] + network.hidden.bias[...])
-    return (values @ network.head.kernel[...] + network.head.bias[...]).reshape(
-        *windows.shape[:2], -1
-    )
+    return {"out": (values @ head.kernel[...] + head.bias[...]).reshape(*windows.shape[:2], -1)}
 
 
 @pytest.mark.parametrize(
@@ -70,13 +75,13 @@ def window_by_window(network, frames):
 def test_shared_logits_and_gradients_equal_window_by_window_float64(
     window, stride, windows, taps, rows, monkeypatch
 ):
-    monkeypatch.setattr(tcnn, "_CPU_VALUES", 4 * rows)
-    graph, weights = build(TCNN, window, stride, taps=taps)
+    monkeypatch.setattr(cpu.tcnn, "_CACHED_VALUES", 4 * rows)
+    graph, weights = build(TCNN, window, stride, taps=taps, limbs=LIMBS if stride == 2 else None)
     frames = signal(2, windows * stride + window - 1)
 
     def logits_and_gradients(apply, weights, wrap=jnp.asarray):
         def loss(weights):
-            logits = apply(nnx.merge(graph, weights), wrap(frames))
+            logits = apply(nnx.merge(graph, weights), wrap(frames))["out"]
             return jnp.sin(logits).mean(), logits
 
         return jax.tree.leaves(jax.jit(jax.grad(loss, has_aux=True))(weights))
@@ -87,7 +92,10 @@ def test_shared_logits_and_gradients_equal_window_by_window_float64(
         )
         expected = jax.device_get(expected)
     with jax.numpy_rank_promotion("raise"):
-        for apply in (TCNN.__call__, lambda net, x: net._classify(net.sums_natively(x), None)):
+        for apply in (
+            Network.__call__,
+            lambda net, x: cpu.forward(net, x, jnp.zeros(x.shape[:2], int)),
+        ):
             for ours, exact in zip(logits_and_gradients(apply, weights), expected, strict=True):
                 np.testing.assert_allclose(ours, exact, atol=2e-4 * np.abs(exact).max())
 
@@ -102,21 +110,23 @@ def test_tcn_equals_plain_dilated_convolutions():
         return values / np.sqrt((values**2).mean(1, keepdims=True) + 1e-5)
 
     changes = 3 * np.diff(frames, axis=0, prepend=frames[:1])
-    values = dense(network.stem, frames.reshape(30, 8)) + dense(
-        network.changes, changes.reshape(30, 8)
+    values = dense(network.encoder.stem, frames.reshape(30, 8)) + dense(
+        network.encoder.changes, changes.reshape(30, 8)
     )
-    for block, gap in zip(network.blocks, (1, 2, 4), strict=True):
+    for block, gap in zip(network.encoder.blocks, (1, 2, 4), strict=True):
         padded = np.pad(rms(values), ((gap, gap), (0, 0)))
         taps = np.array([padded[[t, t + gap, t + 2 * gap]].ravel() for t in range(30)])
         values = values + dense(block.projection, dense(block.convolution, taps).clip(0))
-    np.testing.assert_allclose(infer(network, frames), dense(network.head, rms(values)), atol=1e-4)
+    np.testing.assert_allclose(
+        infer(network, frames), dense(network.heads.dense, rms(values)), atol=1e-4
+    )
 
 
 def test_packed_stretches_do_not_see_each_other():
     network, frames = nnx.merge(*build(TCN, 2, 2)), signal(60)
-    packed = nnx.jit(TCN.__call__)(network, frames[None], (np.arange(60) >= 24).astype("i")[None])[
-        0
-    ]
+    packed = nnx.jit(Network.__call__)(
+        network, frames[None], (np.arange(60) >= 24).astype("i")[None]
+    )["out"][0]
     np.testing.assert_allclose(
         packed,
         np.concatenate([infer(network, frames[:24]), infer(network, frames[24:])]),
@@ -132,17 +142,52 @@ def test_tcn_sees_exactly_its_look_ahead(look_ahead):
     assert differs.argmax() == 20 - look_ahead
 
 
-@pytest.mark.parametrize(("kind", "window", "stride"), [(TCNN, 22, 3), (TCN, 5, 2), (TCN, 2, 3)])
-def test_chunks_and_strides_equal_the_whole(kind, window, stride):
-    network = nnx.merge(*build(kind, window, stride))
-    frames = signal(network.span(13))
-    whole = nnx.jit(kind.__call__)(network, frames[None])[0]
+@pytest.mark.parametrize("window", [2, 3])
+def test_the_fast_tcn_equals_the_plain_one_in_training(window):
+    graph, weights = build(TCN, window, 2, look_ahead=3)
+    stretches = jnp.array([[0] * 24 + [1] * 36, [1] * 60])
+
+    def gradients(forward):
+        def loss(weights):
+            network = nnx.merge(graph, weights)
+            logits = forward(network, jnp.array(signal(2, 60)), stretches, jax.random.key(0))
+            return jnp.sin(logits["out"]).at[0, 11].set(0).mean()  # That one may straddle.
+
+        return jax.tree.leaves(jax.jit(jax.grad(loss))(weights))
+
+    for fast, plain in zip(gradients(cpu.forward), gradients(Network.__call__), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-5)
+
+
+KINDS = [(TCNN, 22, 3, {}), (TCNN, 18, 20, {"limbs": LIMBS}), (TCN, 5, 2, {}), (TCN, 2, 3, {})]
+
+
+@pytest.mark.parametrize(("kind", "window", "stride", "settings"), KINDS)
+def test_chunks_and_strides_equal_the_whole(kind, window, stride, settings):
+    network = nnx.merge(*build(kind, window, stride, **settings))
+    frames = signal(network.encoder.span(33) + 1)
+    whole = nnx.jit(Network.__call__)(network, frames[None])["out"][0]
     np.testing.assert_allclose(infer(network, frames, chunk_sizes=(8,)), whole, atol=1e-4)
 
-    lead, ahead = -window % stride, network.context[1]
-    blocks = np.pad(frames, ((lead, ahead * stride), (0, 0))).reshape(-1, stride, 4)
-    state, first, streamed = network.initial_state(), (window + lead) // stride - 1, []
-    for number, block in enumerate(blocks):
-        state, logits = advance(network, state, block, np.bool_(first <= number < first + 13))
-        streamed.append(logits)
-    np.testing.assert_allclose(streamed[first + ahead :], whole, atol=1e-4)
+    live, cuts = start_live(network, 4), np.random.default_rng(0).integers(len(frames), size=40)
+    parts = [live.advance(part, last=False)["out"] for part in np.split(frames, np.sort(cuts))]
+    parts.append(live.advance(frames[:0], last=True)["out"])
+    np.testing.assert_allclose(np.concatenate(parts), whole, atol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "window", "stride", "settings"), KINDS[:3])
+def test_forward_mode_and_export_at_any_length(kind, window, stride, settings):
+    network, frames = nnx.merge(*build(kind, window, stride, **settings)), jnp.array(signal(2, 61))
+
+    def total(frames):
+        return jnp.sin(network(frames)["out"]).sum()
+
+    slope = jax.jit(lambda x: jax.jvp(total, [x], [x])[1])(frames)
+    assert float(slope) == pytest.approx(
+        float((jax.jit(jax.grad(total))(frames) * frames).sum()), rel=1e-3
+    )
+    shape = jax.export.symbolic_shape("batch, time, 4", constraints=[f"time >= {window}"])
+    exported = jax.export.export(jax.jit(lambda x: network(x)))(jax.ShapeDtypeStruct(shape, "f"))
+    for length in (window, 61):
+        found = exported.call(frames[:1, :length])["out"][0]
+        np.testing.assert_allclose(found, infer(network, np.array(frames[0, :length])), atol=1e-4)

@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 
 from lara_jax import Recognizer
+from lara_jax.app.pages.study import study_files
 from lara_jax.cli import main
-from lara_jax.prediction.segments import Segment
-from lara_jax.reports.study import Labelled, study_files
+from lara_jax.segments import Segment
+from lara_jax.study.figures import Labelled
 from tests.support import CHANNELS, log_compiles, write_rows
 from tfds_lara import InputError, read_recording
 
@@ -95,8 +96,8 @@ def test_unknown_decoders_newer_formats_and_damage_are_named(trained, tmp_path):
     (workdir / "model.npz").write_bytes((workdir / "model.npz").read_bytes()[:999])
     with pytest.raises(InputError, match=r"model\.npz is damaged"):
         Recognizer.load(workdir)
-    (workdir / "run.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    (workdir / "run.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
         Recognizer.load(workdir)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lara_jax import Recognizer
-from lara_jax.prediction.follow import follow
+from lara_jax.app.follow import follow
 from tests.support import log_compiles
 from tfds_lara import InputError, read_recording
 
@@ -90,5 +90,3 @@ def test_following_csv_rows(recognizer, recording):
     assert [(int(row[0]), row[1].lstrip("'"), row[3]) for row in followed(0.05)] == [
         (a.frame, a.activity, "pack") for a in expected
     ]
-    with pytest.raises(InputError, match="needs the model's 20 Hz"):
-        followed(0.01)

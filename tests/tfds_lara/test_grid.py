@@ -27,7 +27,7 @@ def test_resampling_keeps_the_signal_in_any_slice(rate_hz):
     ).stretches
     whole, times = (
         stretch[:],
-        stretch.source_positions(np.arange(len(stretch), dtype=float)) / rate_hz,
+        stretch.positions / rate_hz,
     )
     np.testing.assert_allclose(times, np.arange(len(whole)) / 50, atol=5e-3)
     np.testing.assert_allclose(whole[30:-30], wave(times)[30:-30], atol=0.01)

@@ -7,12 +7,11 @@ import pytest
 from flax import nnx
 from scipy.spatial.transform import Rotation
 
-from lara_jax import codebook
 from lara_jax.labels import align, label_windows, target_windows
-from lara_jax.training import plan
+from lara_jax.training import codebook, plan
 from lara_jax.training.augment import Geometry, rotate
 from lara_jax.training.batches import Batches
-from lara_jax.training.losses import neighbour_losses, window_losses
+from lara_jax.training.objectives import Targets, supervised, with_neighbours
 from lara_jax.training.step import cut_batch
 from tests.support import tiny, write_folder
 from tfds_lara import InputError, Recording, lara, prepare
@@ -39,21 +38,23 @@ def test_scaling_and_codebook_come_from_the_training_split(dataset):
         [[0] * 4, [1, 1, 1, 0]],
         atol=1e-5,
     )
-    assert ranged.codebook == [[0, 0, 0], [1, 1, 0], [2, 1, 1]]
+    assert ranged.codes == [[0, 0, 0], [1, 1, 0], [2, 1, 1]]
     assert (ranged.window, ranged.stride) == (2, 2)
 
 
 def test_the_authors_codebook_has_two_shared_vectors(real_data, dataset):
-    codes = codebook.from_file(
+    codes, _ = codebook.from_file(
         real_data / "lara" / "atts_per_class_lara.txt", lara.CLASSES, lara.ATTRIBUTES
     )
-    spec = dataclasses.replace(plan.derive_spec(tiny("tcn"), dataset), codebook=codes.tolist())
-    assert collections.Counter(np.exp(spec.log_shares).round(3).tolist())[0.5] == 4
+    spec = dataclasses.replace(plan.derive_spec(tiny("tcn"), dataset), codes=codes.tolist())
+    assert collections.Counter(np.exp(spec.codebook.log_shares).round(3).tolist())[0.5] == 4
 
 
 def test_a_codebook_file_with_names(tmp_path):
     (tmp_path / "codes.csv").write_text("low;Class;moving\n1;B;0\n0;a;0\n")
-    assert codebook.from_file(tmp_path / "codes.csv", ["a", "b"], ["moving", "low"]).tolist() == [
+    assert codebook.from_file(tmp_path / "codes.csv", ["a", "b"], ["moving", "low"])[
+        0
+    ].tolist() == [
         [0, 0, 0],
         [1, 0, 1],
     ]
@@ -106,8 +107,8 @@ def test_batches_hold_true_windows_evenly_also_when_streamed(dataset, memory_gib
     for step in range(36):
         pool, runs = jax.tree.map(lambda x: np.asarray(x)[0], batches(step))
         assert runs.counts.sum() == 202
-        frames, _, classes, _ = map(
-            np.asarray, cut_batch(network, pool, runs, recipe, jax.random.key(0))
+        frames, _, (classes, *_) = jax.device_get(
+            cut_batch(network.encoder, pool, runs, recipe, jax.random.key(0))
         )
         for run, window in np.argwhere(classes >= 0):
             name, label = truth[frames[run, 3 * window : 3 * window + 22].tobytes()]
@@ -131,7 +132,10 @@ def test_losses_equal_their_formulas():
     logits = np.float32([[1, -2, 0.5, 0], [9, 9, 9, 9]])
     expected = (np.log1p(np.exp(-1)) + np.log1p(np.exp(-2))) / 2 + np.log(np.exp(0.5) + 1)
     np.testing.assert_allclose(
-        window_losses(logits, np.array([1, -1]), np.uint8([[1, 0], [0, 0]])),
+        supervised(
+            {"attributes": logits[:, :2], "classes": logits[:, 2:]},
+            Targets(np.array([1, -1]), np.uint8([[1, 0], [0, 0]]), None),
+        ),
         [expected, 0],
         rtol=1e-6,
     )
@@ -140,14 +144,14 @@ def test_losses_equal_their_formulas():
 def test_neighbour_losses_equal_a_loop():
     rng, offsets = np.random.default_rng(0), (-2, 1)
     logits, classes = rng.normal(size=(2, 6, 8)).astype("f"), rng.integers(-1, 3, (2, 6))
-    segments, expected = np.array([[0, 0, 0, 1, 1, 1], [2] * 6]), np.zeros((2, 6))
+    stretches, expected = np.array([[0, 0, 0, 1, 1, 1], [2] * 6]), np.zeros((2, 6))
     for run, window in np.argwhere(classes >= 0):
         for guess, offset in zip(logits[run, window].reshape(2, 4), offsets, strict=True):
             other = window + offset
-            inside = 0 <= other < 6 and segments[run, other] == segments[run, window]
+            inside = 0 <= other < 6 and stretches[run, other] == stretches[run, window]
             target = classes[run, other] + 1 if inside else 0
             expected[run, window] += (np.log(np.exp(guess).sum()) - guess[target]) / 2
-    found = neighbour_losses(logits, classes, segments, offsets)
+    found = with_neighbours(offsets)({"neighbours": logits}, Targets(classes, None, stretches))
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 

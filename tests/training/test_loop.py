@@ -10,10 +10,11 @@ import portpicker
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lara_jax import Recognizer, config, storage
+from lara_jax import Recognizer, config
 from lara_jax.cli import main
+from lara_jax.store import files
+from lara_jax.store.workdir import Workdir
 from lara_jax.training.loop import train
-from lara_jax.workdir import Workdir
 from tests.support import ROOT, finish, log_compiles, start, tiny, tiny_flags, write_folder
 from tfds_lara import InputError
 
@@ -30,7 +31,7 @@ QUIET = {
 
 
 def weights(workdir):
-    return storage.read_arrays(workdir / "model.npz")
+    return files.read_arrays(workdir / "model.npz")[0]
 
 
 def contents(workdir):
@@ -155,11 +156,11 @@ def test_a_loss_that_turns_nan_stores_no_model(folder, tmp_path):
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
     def fill_the_disk():
-        with storage.replacing(tmp_path / "model") as stream:
+        with files.replacing(tmp_path / "model") as stream:
             stream.write(b"half")
             raise OSError(28, "No space left on device")
 
-    storage.write_bytes(tmp_path / "model", b"good")
+    files.write_bytes(tmp_path / "model", b"good")
     with pytest.raises(OSError, match=r"No space.*model"):
         fill_the_disk()
     assert contents(tmp_path) == {tmp_path / "model": b"good"}
@@ -190,7 +191,9 @@ def test_early_stopping_relative_paths_and_one_compilation_each(
         message.split()[1] for message in caplog.messages if message.startswith("Compiling")
     ]
     assert "jit(_apply)" in compiled
-    assert len(compiled) == len(set(compiled))
+    assert compiled.count("jit(_apply)") <= 3  # For validation, and two sizes for the decoders.
+    training = compiled[: compiled.index("jit(_apply)") + 1]
+    assert len(training) == len(set(training))
     train(stuck, "runs/a")
     assert saved_steps(Path("runs/a")) == [6]
 

@@ -1,0 +1,1 @@
+"""What touches files and people: commands, their output folders and their pages."""

@@ -1,0 +1,88 @@
+"""What each command does. Each imports only what it needs, as imports are most of a short run."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from lara_jax.app.compilations import keep_compilations
+from tfds_lara.errors import InputError
+
+
+def check(data: Path, modality: str) -> int:
+    from tfds_lara.check import check as check_source
+
+    lines, problems = check_source(data, modality)
+    print(*lines, "", *(f"problem: {problem}" for problem in problems), sep="\n")
+    print(f"{len(problems)} problem(s)" if problems else "no problems")
+    return int(bool(problems))
+
+
+def train(
+    config: str, overrides: dict[str, str], data: Path | None, workdir: str | None, **cluster: Any
+) -> None:
+    if cluster["distributed"] or cluster["coordinator"]:
+        try:
+            # Its own handler would swallow the SIGTERM that training saves on.
+            jax.config.update("jax_enable_preemption_service", False)
+            jax.distributed.initialize(cluster["coordinator"], cluster["hosts"], cluster["host"])
+        except ValueError as error:
+            advice = "Outside a cluster, give --coordinator, --hosts and --host"
+            raise InputError(f"{error} {advice}") from None
+    keep_compilations()
+    from lara_jax.config import load
+    from lara_jax.training import loop
+
+    loop.train(load(config, overrides), workdir or Path("runs", Path(config).stem), data)
+
+
+def eval(**options: Any) -> None:  # noqa: A001 (the command's name)
+    keep_compilations()
+    from lara_jax.app.evaluate import evaluate
+    from lara_jax.app.pages.score_tables import format_scores
+
+    print(format_scores(evaluate(**options)))
+
+
+def cross_validate(
+    config: str, overrides: dict[str, str], workdir: str | None, **options: Any
+) -> None:
+    keep_compilations()
+    from lara_jax.app import cross_validation
+    from lara_jax.config import load
+
+    workdir = workdir or f"runs/{Path(config).stem}_cross"
+    print(cross_validation.cross_validate(load(config, overrides), workdir, **options).text())
+
+
+def predict(files: list[Path], workdir: str, out: Path | None, **options: Any) -> int:
+    keep_compilations()
+    from lara_jax.recognizer import Recognizer
+
+    if (rate_hz := options["rate_hz"]) is not None and not 0 < rate_hz < float("inf"):
+        raise InputError(f"--rate-hz is {rate_hz}; it must be above 0")
+    recognizer = Recognizer.load(workdir)
+    if files == [Path("-")]:
+        from lara_jax.app.follow import follow
+
+        follow(recognizer, sys.stdin.buffer, sys.stdout, **options)
+        return 0
+    if out is None:
+        raise InputError("give --out, the folder to write the predictions to")
+    from lara_jax.app.predict import predict_files
+
+    return int(bool(predict_files(recognizer, files, out, **options)))
+
+
+def import_torch(files: list[Path], **options: Any) -> None:
+    from lara_jax.app.torch_import import import_checkpoint
+
+    import_checkpoint(*files, **options)
+
+
+def demo(workdir: Path) -> None:
+    keep_compilations()
+    from lara_jax.app.demo import run_demo
+
+    run_demo(workdir)

@@ -1,0 +1,127 @@
+"""Scores a workdir on a split of some data, and writes the results into it."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import tfds_lara
+from lara_jax.app.pages.evaluation import evaluation_files
+from lara_jax.decoders.fitting import with_paper_decoders
+from lara_jax.decoders.observations import Observations
+from lara_jax.evaluation import experiments
+from lara_jax.evaluation.outputs import run_split
+from lara_jax.evaluation.scores import Scores
+from lara_jax.evaluation.scoring import score
+from lara_jax.run import Run
+from lara_jax.store import files
+from lara_jax.store.workdir import Workdir
+from lara_jax.training.fit import decoders_for, known_steps
+from tfds_lara.dataset import Dataset, describe_splits
+from tfds_lara.errors import InputError
+from tfds_lara.files import File
+from tfds_lara.names import listing, positions
+from tfds_lara.tables import read_header, read_table
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(
+    workdir: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Dataset | None = None,
+    split: str = "test",
+    *,
+    refit: bool = False,
+    paper: bool = False,
+    transitions: Path | None = None,
+    classes_by_step: bool = False,
+    step_noise: bool = False,
+) -> Scores:
+    """Writes `eval/SPLIT/metrics.json` and `report.html` in the workdir, and returns the scores.
+
+    Args:
+      data: the data that the run trained on, by default.
+      refit: whether to fit the decoders anew on the data's validation split, and store them.
+      paper: whether to add the 2021 paper's plain decoders.
+      transitions: a CSV file of the steps that may follow each other.
+      classes_by_step, step_noise: whether to run these experiments.
+    """
+    directory = Workdir(workdir)
+    spec, run = directory.read_run()
+    with directory.locked() if refit else contextlib.nullcontext():
+        model, identity = directory.read_model(spec)
+        dataset, notes = _open(run, data), []
+        if not dataset.split(split):
+            raise InputError(f"the data has no {split} recordings")
+        decoders = directory.read_decoders(spec, identity, quiet=True)
+        unfitted = not decoders.validation_accuracy and dataset.split("validation")
+        if refit or transitions or unfitted:
+            allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
+            decoders = decoders_for(model, dataset, allowed or decoders.allowed)
+            notes += ["these decoders serve this score alone; --refit stores them"] * (not refit)
+        if paper:
+            if not (validation := run_split(model, dataset, "validation", decoders.step_names)):
+                raise InputError("--paper needs validation recordings to fit its decoders on")
+            decoders = with_paper_decoders(decoders, validation.windows)
+
+        outputs = run_split(model, dataset, split, decoders.step_names)
+        if outputs is None or (outputs.classes < 0).all():
+            raise InputError(f"the {split} split has no labelled window of {spec.window} frames")
+        scores = score(spec, decoders, outputs)
+        scores = dataclasses.replace(
+            scores,
+            split=split,
+            data=dataset.kind,
+            simulated=dataset.simulated,
+            notes=[*_caveats(run, dataset, split), *notes, *scores.notes],
+            classes_by_step=experiments.classes_by_step(decoders, outputs)
+            if classes_by_step
+            else None,
+            step_noise=experiments.step_noise(decoders, outputs) if step_noise else None,
+        )
+        if refit:
+            directory.write_decoders(decoders, identity)
+
+    windows = Observations(outputs.windows.logits, outputs.windows.starts)
+    predicted = decoders[scores.default_decoder].path(windows, outputs.windows.steps)
+    contents = evaluation_files(scores, outputs.recordings, predicted, directory.read_history())
+    folder = directory.path / "eval" / split
+    for name, content in contents.items():
+        files.write_bytes(folder / name, content)
+    files.write_json(folder / "metrics.json", scores.to_json())
+    for pattern in ("confusion_*_table.csv", "classes_by_step_table.csv", "step_noise*"):
+        for earlier in folder.glob(pattern):
+            if earlier.name not in contents:
+                earlier.unlink(missing_ok=True)
+    _log.info("wrote %s and report.html", folder / "metrics.json")
+    return scores
+
+
+def _open(run: Run, data: str | os.PathLike[str] | Dataset | None) -> Dataset:
+    if isinstance(data, Dataset):
+        return data
+    dataset = tfds_lara.prepare(data or run.source, run.modality, run.config.get("split_seed", 0))
+    if (dataset.dealt and run.splits) or (run.dealt and dataset.source == run.source):
+        # Dealing again could put someone whom the network has seen among the test people.
+        return dataset.with_splits({person: splits[0] for person, splits in run.splits.items()})
+    return dataset
+
+
+def _read_allowed(path: Path, step_names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Reads a CSV file with the columns `from` and `to`: the steps that may follow each other."""
+    table = read_table(File(path), read_header(File(path), keys=("from",)))
+    columns = [table.header.require(name) for name in ("from", "to")]
+    for column in columns:
+        unknown = positions(table.text(column), step_names) < 0
+        table.refuse(unknown, column, f"is not among the data's steps ({listing(step_names)})")
+    return list(zip(*map(table.text, columns), strict=True))
+
+
+def _caveats(run: Run, dataset: Dataset, split: str) -> list[str]:
+    simulated = "The data is simulated: these scores say nothing about real recordings."
+    notes = [simulated] * dataset.simulated + describe_splits(dataset.summaries)
+    if split != "test":
+        notes.append(f"the {split} split shaped the model, so its scores flatter it")
+    return notes

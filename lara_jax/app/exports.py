@@ -1,0 +1,63 @@
+"""A recording's segments as files: labels CSV, Parquet, and the LARa annotation tool's form."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lara_jax.app.pages.tables import to_csv
+from lara_jax.segments import Segment
+from lara_jax.spec import ModelSpec
+from tfds_lara import lara
+from tfds_lara.clock import Clock
+from tfds_lara.recording import Recording
+
+_COLUMNS = {
+    "start_frame": pl.Int64,
+    "end_frame": pl.Int64,
+    "class": pl.String,
+    "start": pl.Float64,
+    "end": pl.Float64,
+    "confidence": pl.Float64,
+    "step": pl.String,
+}
+
+
+def export(spec: ModelSpec, recording: Recording, segments: Sequence[Segment]) -> dict[str, bytes]:
+    """The files' contents by their names."""
+    rows: list[tuple[Any, ...]] = [
+        (
+            s.start_frame,
+            s.end_frame,
+            s.activity,
+            s.start,
+            s.end,
+            round(s.confidence, 4),
+            s.step,
+            *(int(name in s.attributes) for name in spec.attribute_names),
+        )
+        for s in segments
+    ]
+    schema = _COLUMNS | dict.fromkeys(spec.attribute_names, pl.UInt8)
+    parquet = io.BytesIO()
+    pl.DataFrame(rows, schema, orient="row").write_parquet(parquet)
+    clock = recording.clock or Clock(np.empty(0))
+    spelt = [
+        (*row[:3], *(t if t is None else clock.format(t) for t in row[3:5]), *row[5:])
+        for row in rows
+    ]
+    files = {"labels.csv": to_csv(list(schema), spelt), "labels.parquet": parquet.getvalue()}
+    if tuple(spec.class_names) == lara.CLASSES and tuple(spec.attribute_names) in (
+        (),
+        lara.ATTRIBUTES,
+    ):
+        files["windows.txt"] = "".join(map(_window, segments)).encode()
+    return {f"{recording.name}_{suffix}": data for suffix, data in files.items()}
+
+
+def _window(segment: Segment) -> str:
+    label = lara.CLASSES.index(segment.activity) if segment.activity else lara.NONE_CLASS
+    flags = [int(name in segment.attributes) for name in lara.ATTRIBUTES]
+    return f"({segment.start_frame}, {segment.end_frame}, {label}, {flags})\n"

@@ -1,0 +1,167 @@
+"""The one way from logits to activities, for files and for streams."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from lara_jax import kernels
+from lara_jax.decoders.chains import Chain, Lattice
+from lara_jax.decoders.emissions import (
+    NEVER,
+    Emission,
+    Logits,
+    LogProbs,
+    NetworkView,
+    completed,
+    normalised,
+)
+from lara_jax.decoders.observations import Observations
+from lara_jax.decoders.steps import Reports, StepEvidence, estimate_error
+
+Belief = Float[np.ndarray, " states"] | None
+"""A stream's log probability of each state; None before its first window."""
+
+
+class Exponents(NamedTuple):
+    """On a decoder's own emission, the network's probabilities, the prior and the step evidence.
+
+    Below 1 they temper evidence that overlapping windows would otherwise count many times.
+    """
+
+    own: float = 1.0
+    network: float = 0.0
+    prior: float = 0.0
+    steps: float = 1.0
+
+
+class Decoded(NamedTuple):
+    """Each window's class, and its step if the chain follows steps; else, or outside them, -1."""
+
+    classes: Int[np.ndarray, " windows"]
+    steps: Int[np.ndarray, " windows"]
+    posteriors: Float[np.ndarray, "windows classes"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """An emission, perhaps a chain over time, and perhaps step evidence.
+
+    In its methods, `steps` is each window's reported step, -1 for none, or a probability for each
+    step. `step_error` is the share of wrong reports: by default estimated, or the usual one if
+    later windows must not be seen.
+
+    Attributes:
+      paper: the 2021 paper's plain form, which never predicts a class that it was not fitted on.
+    """
+
+    emission: Emission
+    prior: Float[np.ndarray, " classes"]
+    chain: Chain | None = None
+    step_evidence: StepEvidence | None = None
+    exponents: Exponents = Exponents()  # noqa: RUF009 (a tuple)
+    paper: bool = False
+
+    def decode(
+        self,
+        windows: Observations,
+        steps: np.ndarray | None = None,
+        step_error: float | None = None,
+        causal: bool = False,
+    ) -> Decoded:
+        """The Viterbi path with the smoother's posteriors or, if `causal`, what `step` gives."""
+        scores, reports = self._scores(windows, steps, step_error, causal)
+        if self.chain is None:
+            return self._decoded(normalised(scores))
+        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
+        posterior = (kernels.hmm_filter if causal else kernels.hmm_smoother)(*lattice)
+        lattice.check(float(posterior.log_likelihood))
+        path = None if causal else _viterbi(lattice, len(windows))
+        return self._decoded(np.asarray(posterior.log_probs)[: len(windows)], path)
+
+    def path(
+        self,
+        windows: Observations,
+        steps: np.ndarray | None = None,
+        step_error: float | None = None,
+    ) -> Int[np.ndarray, " windows"]:
+        """`decode(...).classes`, without the work for the posteriors."""
+        scores, reports = self._scores(windows, steps, step_error, causal=False)
+        if self.chain is None:
+            return scores.argmax(axis=1)
+        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
+        return self.chain.classes[_viterbi(lattice, len(windows))]
+
+    def init(self) -> Belief:
+        return None
+
+    def step(
+        self, belief: Belief, logits: Logits, step: int = -1, step_error: float | None = None
+    ) -> tuple[Belief, Decoded]:
+        """Takes the `[1, outputs]` logits of a stream's next window."""
+        windows = Observations(logits, np.array([belief is None]))
+        scores, reports = self._scores(windows, np.array([step]), step_error, causal=True)
+        if self.chain is None:
+            return None, self._decoded(normalised(scores))
+        initial, tables, scores, [into] = self.chain.lattice(scores, windows.starts, reports)
+        before = initial if belief is None else belief
+        belief = np.asarray(kernels.hmm_filter_step(before, tables[into], scores[0]).log_probs)
+        return belief, self._decoded(belief[None])
+
+    def _scores(
+        self, windows: Observations, steps: np.ndarray | None, error: float | None, causal: bool
+    ) -> tuple[np.ndarray, Reports | None]:
+        """Each window's score for each state of the chain or, without one, for each class."""
+        powers, log_prior = self.exponents, np.log(self.prior, dtype=np.float32)
+        network = windows.log_probs(NetworkView(self.emission.codebook))
+        own, reports = self._evidence(windows.log_probs(self.emission), network), None
+        if (evidence := self.step_evidence) and steps is not None:
+            if error is None and not causal and steps.ndim == 1:
+                error = estimate_error(evidence.process, network, steps)
+            reports = evidence.reports(steps, evidence.usual_error if error is None else error)
+        if evidence and reports and evidence.emission:
+            stepped = self._evidence(evidence.mixed(windows, reports, network), network)
+            own = np.where(reports.rows[:, None] >= 0, stepped, own)
+
+        scores = powers.own * own + powers.network * (network - log_prior)
+        scores += (powers.prior + (self.chain is None)) * log_prior
+        if self.chain:
+            scores = scores[:, self.chain.classes]
+        if evidence and reports and self.chain and self.chain.steps is not None:
+            scores += powers.steps * evidence.for_steps(reports, self.chain.steps)
+        elif evidence and reports and powers.steps:
+            scores += powers.steps * evidence.for_classes(reports)
+        return scores, reports
+
+    def _evidence(self, log_probs: LogProbs, network: LogProbs) -> LogProbs:
+        """`log p(class | window) - log p(class)`."""
+        log_prior, own = np.log(self.prior, dtype=np.float32), self.emission.log_prior
+        if own is None:
+            return log_probs - log_prior
+        # A classifier has nothing to say about a class that it was not fitted on.
+        evidence = np.where(
+            own > NEVER, log_probs - own, NEVER if self.paper else network - log_prior
+        )
+        if self.paper or (trained := self.emission.codebook.trained).all():
+            return evidence
+        return completed(evidence + log_prior, trained, network) - log_prior
+
+    def _decoded(self, log_probs: np.ndarray, path: np.ndarray | None = None) -> Decoded:
+        """From the states' log probabilities. Without a path, each window takes the likeliest."""
+        chain, posteriors = self.chain, np.exp(log_probs)
+        steps = np.full(len(posteriors), -1)
+        if chain and chain.steps is not None:
+            among = np.arange(-1, chain.steps.max() + 1)
+            likeliest = (posteriors @ np.float32(chain.steps[:, None] == among)).argmax(axis=1) - 1
+            steps = likeliest if path is None else chain.steps[path]
+        if chain:
+            posteriors = posteriors @ np.float32(chain.classes[:, None] == range(len(self.prior)))
+        classes = chain.classes[path] if chain and path is not None else posteriors.argmax(axis=1)
+        return Decoded(classes, steps, posteriors)
+
+
+def _viterbi(lattice: Lattice, windows: int) -> Int[np.ndarray, " windows"]:
+    best = kernels.hmm_viterbi(*lattice)
+    lattice.check(float(best.log_score))
+    return np.asarray(best.path)[:windows]

@@ -1,0 +1,29 @@
+"""Padding to a few sizes, so that no length of input compiles a program of its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_LIVE, _BLOCK, _LONG = 32, 2**12, 2**14
+
+
+def ceil_div(amount: int, size: int) -> int:
+    return (amount + size - 1) // size
+
+
+def padded(rows: np.ndarray, fill: float = 0) -> np.ndarray:
+    """The rows, followed by `fill` up to a stream's size, a block, or some long blocks."""
+    size = _LIVE if len(rows) <= _LIVE else _BLOCK if len(rows) <= _BLOCK else _LONG
+    filler = np.full((-len(rows) % size, *rows.shape[1:]), fill, rows.dtype)
+    return np.concatenate([rows, filler])
+
+
+def by_blocks(kernel: Callable[..., Any], *columns: np.ndarray) -> np.ndarray:
+    """Calls a kernel that treats each row alone on padded blocks of these arrays' rows."""
+    length = len(columns[0])
+    blocks = (
+        kernel(*(padded(column[start : start + _BLOCK]) for column in columns))
+        for start in range(0, length, _BLOCK)
+    )
+    return np.concatenate(list(blocks))[:length]

@@ -1,1 +1,0 @@
-"""Labelling new recordings: as segments, as files, or live."""

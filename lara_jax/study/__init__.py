@@ -1,0 +1,1 @@
+"""Where the time went: minutes, counts and cycles. No I/O."""

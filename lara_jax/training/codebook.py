@@ -1,0 +1,64 @@
+"""A model's pairs of class and attribute vector, from the labels or from a file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Int
+
+from tfds_lara.errors import InputError
+from tfds_lara.files import File
+from tfds_lara.header import Header
+from tfds_lara.names import positions, vocabulary
+from tfds_lara.recording import match_columns
+from tfds_lara.summary import Summary
+from tfds_lara.tables import read_header, read_table
+
+Codes = Int[np.ndarray, "codes 1+attributes"]
+"""Distinct rows of a class's index, then an attribute vector."""
+
+
+def from_labels(
+    summaries: Sequence[Summary], class_names: Sequence[str], attribute_names: Sequence[str]
+) -> Codes:
+    """The pairs of class and vector that occur. Without attributes each class is its own."""
+    rows = []
+    for summary in summaries:
+        classes = positions(summary.class_frames, class_names)
+        columns = match_columns(summary.attribute_names, attribute_names, summary.name, "attribute")
+        for index, *flags in summary.codes:
+            own = np.arange(len(class_names)) == classes[index]
+            rows.append([classes[index], *([flags[c] for c in columns] if columns else own)])
+    if not rows:
+        raise InputError("the training split has no labelled frame")
+    return np.unique(np.array(rows, np.int32), axis=0)
+
+
+def from_file(
+    path: Path, class_names: Sequence[str], attribute_names: Sequence[str]
+) -> tuple[Codes, tuple[str, ...]]:
+    """Reads `class` and a column for each attribute, or LARa's form: numbers, with no header.
+
+    Returns the codes, and `class_names` followed by the classes that only the file has.
+    """
+    file, names = File(path), ("class", *attribute_names)
+    with file.open() as stream:
+        numbered = stream.read(1).isdigit()
+    bare = Header(str(file), names, ",", False, (), 0)
+    table = read_table(file, bare if numbered else read_header(file, ("class",)))
+    class_column, *columns = match_columns(table.header.names, names, str(file), "column")
+    flags = np.stack([table.whole_numbers(column) for column in columns], axis=1)
+    for column, values in zip(columns, flags.T, strict=True):
+        table.refuse((values < 0) | (values > 1), column, "is neither 0 nor 1")
+    if numbered:
+        classes = table.whole_numbers(class_column)
+        unknown = (classes < 0) | (classes > len(class_names))  # One more is LARa's None.
+        table.refuse(unknown, class_column, "is not a class of the data")
+    else:
+        found, known = vocabulary(table.text(class_column)), [*class_names, "None"]
+        class_names = [*class_names, *(name for name in found if positions([name], known)[0] < 0)]
+        classes = positions(table.text(class_column), class_names).astype(np.int64)
+    if not (scored := (classes >= 0) & (classes < len(class_names))).any():
+        raise InputError(f"{path} lists no attribute vectors")
+    codes = np.unique(np.column_stack([classes, flags])[scored], axis=0)
+    return codes.astype(np.int32), tuple(class_names)
