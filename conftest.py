@@ -1,5 +1,6 @@
 """Settings and fixtures for all tests, the docs' examples among them."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -21,6 +22,15 @@ def private_caches(tmp_path_factory):
     os.environ["TFDS_DATA_DIR"] = str(own / "records")
     os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     jax.config.update("jax_compilation_cache_dir", str(shared / "cache" / "lara-jax"))
+
+
+@pytest.fixture(autouse=True)
+def no_download(monkeypatch):
+    """A test that forgets `--data` must fail, not fetch LARa."""
+    from tfds_lara import lara
+
+    for name, modality in lara.MODALITIES.items():
+        monkeypatch.setitem(lara.MODALITIES, name, dataclasses.replace(modality, archive=None))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The 2020 paper's attribute tCNN on LARa's motion capture.
+"""The 2020 paper's attribute tCNN on LARa's motion capture, trained the fast way.
 
 python train.py --config=configs/tcnn_attr.py --data="OMoCap data.zip"
 """

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lara_jax.recognizer import Recognizer
+    from lara_jax.training.fit import fit
 
-__all__ = ["Recognizer"]
+__all__ = ["Recognizer", "fit"]
 
-_HOMES = {"Recognizer": "recognizer"}
+_HOMES = {"Recognizer": "recognizer", "fit": "training.fit"}
 
 
 def __getattr__(name: str) -> Any:

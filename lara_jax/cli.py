@@ -51,6 +51,7 @@ _COMMANDS = {
         {
             "data": _Flag(_PATH, _DATA, required=True),
             "modality": _Flag(_TEXT, "which of LARa's, if there are several", "mocap"),
+            "pictures": _Flag(_PATH, "a folder to draw each recording's signals and labels in"),
         },
     ),
     "train": _Command(
@@ -96,12 +97,21 @@ _COMMANDS = {
         },
         "FILE...",
     ),
+    "papers": _Command(
+        "Run the papers' experiments on LARa, and print each table beside theirs.",
+        {
+            "data": _Flag(_PATH, "LARa's motion capture, zipped or not", required=True),
+            "workdir": _Flag(_TEXT, "where to put both networks and the tables", "runs/papers"),
+            "config": _Flag(_TEXT, "the recipe; --config.FIELD=VALUE departs from it", "paper"),
+        },
+    ),
     "import-torch": _Command(
         "Turn one of the LARa authors' checkpoints into a workdir.",
         {
             **_WORKDIR,
             "scaling": _Flag(_PATH, "channel,min,max; else pretrained_scaling.csv beside FILE"),
             "codebook": _Flag(_PATH, "needed if the checkpoint has no att_rep"),
+            "rate-hz": _Flag(flags.FloatParser(), "the rate that it was trained at"),
         },
         "FILE",
     ),

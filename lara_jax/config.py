@@ -14,12 +14,13 @@ _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 _CHOICES = {
-    "network": ("tcnn", "tcn"),
+    "network": ("tcnn", "tcnn_imu", "tcn"),
     "head": ("attributes", "classes", "both"),
-    "scaling": ("range", "standard"),
+    "scaling": ("range", "standard", "deviations"),
     "labels": ("majority", "centre", "authors"),
     "modality": ("mocap", "mbientlab", "motionminers"),
     "optimizer": ("rmsprop", "adamw", "muon"),
+    "stop_by": ("network", "nn"),
     "schedule": ("constant", "anneal"),
     "precision": ("auto", "float32", "bfloat16"),
 }
@@ -43,8 +44,9 @@ def defaults() -> ConfigDict:
             "labels": "majority",
             "scaling": "range",
             "codebook": "",
-            "network": "tcnn",
+            "network": config_dict.FieldReference("tcnn", field_type=object),
             "head": "attributes",
+            "spare_outputs": 0,
             "filters": 64,
             "units": 128,
             "width": 64,
@@ -70,6 +72,7 @@ def defaults() -> ConfigDict:
             "min_steps": 1,
             "eval_every": config_dict.placeholder(int),
             "patience": 5,
+            "stop_by": "network",
             "precision": "auto",
             "checkpoint_seconds": 300.0,
             "memory_gib": 4.0,
@@ -100,7 +103,11 @@ def checked(config: ConfigDict) -> ConfigDict:
         problem = "unknown" if different[0] in fields else "missing"
         raise InputError(f"config field '{different[0]}' is {problem}; start from defaults()")
     for field, value in fields.items():
-        if field in _CHOICES and value not in _CHOICES[field]:
+        if (
+            field in _CHOICES
+            and value not in _CHOICES[field]
+            and not (field == "network" and callable(value))
+        ):
             raise InputError(
                 f"config.{field} is '{value}', not one of {', '.join(_CHOICES[field])}"
             )
@@ -113,6 +120,12 @@ def checked(config: ConfigDict) -> ConfigDict:
             if value >= 1 and field in _BELOW_ONE:
                 raise InputError(f"config.{field} is {value}; it must be below 1")
     return config.lock()
+
+
+def stored(config: ConfigDict) -> dict[str, object]:
+    """The fields as plain values. A network of the user's own is known by its name."""
+    network = getattr(config.network, "func", config.network)  # Through `functools.partial`.
+    return config.to_dict() | {"network": getattr(network, "__name__", str(network))}
 
 
 def flatten(fields: Mapping[str, object]) -> dict[str, object]:

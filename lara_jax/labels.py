@@ -9,7 +9,7 @@ from jaxtyping import Int, UInt8
 from lara_jax.spec import ModelSpec
 from tfds_lara.grid import Stretch
 from tfds_lara.names import translate
-from tfds_lara.recording import Recording, match_columns
+from tfds_lara.recording import PERSON, Recording, match_columns
 
 
 def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()) -> Recording:
@@ -25,21 +25,30 @@ def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()
         columns = match_columns(found, spec.attribute_names, recording.name, "attribute")
         assert recording.attributes is not None
         attributes = recording.attributes[:, columns]
+        if recording.origins is not None:
+            attributes = _following_the_class(
+                spec, classes, attributes, recording.origins != PERSON
+            )
     else:
         attributes = (classes[:, None] == np.arange(len(spec.class_names))).astype(np.uint8)
     labels = {"classes": classes, "class_names": class_names, "attributes": attributes}
     recording = dataclasses.replace(recording, **labels)  # type: ignore[arg-type]
     if spec.labels != "authors":
         return recording
-    kept = classes >= 0
-    return dataclasses.replace(
-        recording,
-        frames=recording.frames[:][kept],
-        classes=classes[kept],
-        attributes=attributes[kept],
-        steps=None if recording.steps is None else recording.steps[kept],
-        clock=None,
+    return dataclasses.replace(recording.part(classes >= 0), clock=None)
+
+
+def _following_the_class(
+    spec: ModelSpec, classes: np.ndarray, attributes: np.ndarray, by_model: np.ndarray
+) -> np.ndarray:
+    """A model's vector that is not one of its class's, as after a correction, becomes one."""
+    rows, index = np.unique(np.column_stack([classes, attributes]), axis=0, return_inverse=True)
+    known = set(map(tuple, spec.codes))
+    foreign = np.array(
+        [tuple(row) not in known and 0 <= row[0] < len(spec.class_names) for row in rows]
     )
+    typical = spec.codebook.typical[classes.clip(0, len(spec.class_names) - 1)]
+    return np.where((foreign[index] & by_model)[:, None], typical, attributes).astype(np.uint8)
 
 
 def target_windows(

@@ -9,6 +9,7 @@ import numpy as np
 from flax import nnx
 
 from lara_jax.networks import Network, weights
+from lara_jax.networks.exported import Exported, exported_arrays
 from lara_jax.networks.inference import HostLogits, Sliceable, infer, joined
 from lara_jax.spec import ModelSpec
 from tfds_lara.errors import InputError
@@ -21,14 +22,23 @@ class Model:
 
     @classmethod
     def from_arrays(cls, spec: ModelSpec, arrays: Mapping[str, np.ndarray]) -> Self:
-        graph, shapes = nnx.split(nnx.eval_shape(lambda: spec.build(nnx.Rngs(0))))
+        def build() -> Network:
+            if spec.network != "own":
+                return spec.build(nnx.Rngs(0))
+            return Network(Exported(arrays, spec.window, spec.stride), spec.heads, nnx.Rngs(0))
+
         try:
+            graph, shapes = nnx.split(nnx.eval_shape(build))
             return cls(spec, nnx.merge(graph, jax.device_put(weights.filled(shapes, arrays))))
         except ValueError as error:
             raise InputError(str(error)) from None
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return jax.device_get(weights.by_name(nnx.state(self.network)))
+        """The weights and, for a network of the user's own, its exported computation."""
+        arrays = jax.device_get(weights.by_name(nnx.state(self.network)))
+        if self.spec.network == "own":
+            arrays |= exported_arrays(self.network.encoder, len(self.spec.channels))
+        return arrays
 
     def logits(
         self, stretches: Sequence[Sliceable], chunk_sizes: Sequence[int] | None = None

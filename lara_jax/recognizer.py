@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,12 +12,16 @@ from numpy.typing import ArrayLike
 
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.observations import Observations
+from lara_jax.evaluation.outputs import run_split
+from lara_jax.evaluation.scores import Scores
+from lara_jax.evaluation.scoring import score
 from lara_jax.model import Model
 from lara_jax.run import Run
 from lara_jax.segments import Prediction, to_prediction
 from lara_jax.store.workdir import Workdir
 from lara_jax.stream import Stream
 from lara_jax.windows import Windows, place_windows
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import translate
 from tfds_lara.recording import Recording, as_frames, numbered
@@ -47,6 +51,26 @@ class Recognizer:
         spec, run = directory.read_run()
         model, identity = directory.read_model(spec)
         return cls(model, directory.read_decoders(spec, identity), run)
+
+    def save(self, directory: str | os.PathLike[str]) -> None:
+        """Writes a workdir, into a new or empty directory or over what `save` wrote before."""
+        workdir = Workdir(directory)
+        if not workdir.has_run or workdir.checkpoints.exists():
+            workdir.check_new()
+        with workdir.locked():
+            workdir.write_decoders(self.decoders, workdir.write_model(self.model))
+            workdir.write_run(self.model.spec, self.run)
+
+    def evaluate(self, recordings: Recording | Iterable[Recording]) -> Scores:
+        """Scores every decoder on labelled recordings. `notes` names any that shaped the model."""
+        dataset, spec = Dataset.of(recordings, "test"), self.model.spec
+        outputs = run_split(self.model, dataset, "test", self.step_names)
+        if outputs is None or (outputs.classes < 0).all():
+            raise InputError(f"the recordings have no labelled window of {spec.window} frames")
+        scores, caveats = score(spec, self.decoders, outputs), self.run.caveats(dataset.summaries)
+        for caveat in caveats:
+            _log.warning(caveat)
+        return dataclasses.replace(scores, notes=[*caveats, *scores.notes])
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -106,10 +130,6 @@ class Recognizer:
         if not isinstance(frames, Recording):
             array = as_frames(frames, len(self.channels))
             return Recording("the input", array, self.channels, rate_hz=self.rate_hz)
-        if self.rate_hz and not frames.rate_hz:
-            raise InputError(
-                f"{frames.name} has no sample rate: give it a rate_hz, or a time column"
-            )
         return frames
 
     def _with_steps(
@@ -126,7 +146,7 @@ class Recognizer:
                     raise InputError("the steps' probabilities must be finite and not negative")
                 return dataclasses.replace(recording, steps=None), windows.at_centres(given)
             by_index = dict(enumerate(self.step_names))
-            indices, names = numbered(by_index.get(step, step) for step in given.tolist())
+            indices, names = numbered((by_index.get(s, s) for s in given.tolist()), "steps")
             recording = dataclasses.replace(recording, steps=indices, step_names=names)
         if recording.steps is None:
             return recording, np.full(len(windows), -1)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.networks import ENCODERS, Network
+from lara_jax.networks.own import Own
 from tfds_lara.errors import InputError
 
 
@@ -19,6 +20,7 @@ class ModelSpec:
     """Plain values, stored as JSON.
 
     Attributes:
+      network: a name in `ENCODERS`, or `own`.
       settings: the encoder's keyword arguments, other than the channels.
       heads: how many outputs each head has: `attributes`, `classes` or both, in this order.
       attribute_names: empty if each class is its own attribute.
@@ -64,12 +66,16 @@ class ModelSpec:
         values /= np.array(self.scale, np.float32)
         return np.where(values > 1, np.float32(self.clip), values.clip(0)) if self.clip else values
 
-    def build(self, rngs: nnx.Rngs, **more_heads: int) -> Network:
-        """A network with new, random weights."""
+    def build(
+        self,
+        rngs: nnx.Rngs,
+        own: Callable[..., Any] | None = None,
+        more_heads: Mapping[str, int] | None = None,
+    ) -> Network:
+        """A network with new, random weights. `own` makes the module of a user's own network."""
+        make = functools.partial(Own, own) if own else ENCODERS[self.network]
         try:
-            encoder = ENCODERS[self.network](
-                channels=len(self.channels), **self.settings, rngs=rngs
-            )
+            encoder = make(channels=len(self.channels), **self.settings, rngs=rngs)
         except ValueError as error:
             raise InputError(str(error)) from None
-        return Network(encoder, {**self.heads, **more_heads}, rngs)
+        return Network(encoder, {**self.heads, **(more_heads or {})}, rngs)

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from lara_jax.spec import ModelSpec
+from tfds_lara.errors import InputError
 from tfds_lara.grid import Grid, regrid
 from tfds_lara.recording import Recording
 
@@ -48,6 +49,10 @@ def centres(
 
 
 def place_windows(spec: ModelSpec, recording: Recording) -> Windows:
+    if spec.rate_hz and not recording.rate_hz:
+        raise InputError(
+            f"{recording.name} has no sample rate: give it a rate_hz, or a time column"
+        )
     grid = regrid(recording, spec.channels, spec.rate_hz)
     middles, starts = [np.empty(0)], [np.empty(0, bool)]
     covered = np.zeros(len(recording.frames), bool)

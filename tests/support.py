@@ -9,8 +9,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 from lara_jax import config
+from tfds_lara import InputError
 
 ROOT = Path(__file__).parent.parent
 CLASSES = ("<b>x</b>", "=1+1", "None")
@@ -45,6 +47,17 @@ def tiny_flags(preset, **fields):
         f"--config={preset}",
         *(f"--config.{k}={v}" for k, v in (TINY[preset] | fields).items()),
     ]
+
+
+def refused(message):
+    return pytest.raises(InputError, match=message)
+
+
+def activities(segments):
+    """One for each frame."""
+    return np.repeat(
+        [s.activity for s in segments], [s.end_frame - s.start_frame for s in segments]
+    )
 
 
 def write_rows(path, rows):

@@ -8,10 +8,12 @@ import pytest
 import tensorflow_datasets as tfds
 
 from lara_jax import Recognizer, metrics
+from lara_jax.app.evaluate import evaluate
+from lara_jax.run import seen_in
 from lara_jax.store import files
 from lara_jax.training.loop import train
-from tests.support import tiny, write_folder
-from tfds_lara import read_recording, records
+from tests.support import tiny, write_folder, write_rows
+from tfds_lara import prepare, read_recording, records
 
 FIXTURES = Path(__file__).parent / "fixtures" / "format_1"
 
@@ -55,3 +57,20 @@ def test_records(data):
     np.testing.assert_equal(
         vars(records.from_example(source[0])), vars(read_recording(data / "r2.csv"))
     )
+
+
+def test_downloaded_records_open_where_they_lie(data, tmp_path, monkeypatch):
+    shutil.copytree(FIXTURES / "records", tmp_path / "lara" / "recordings" / "1.0.0")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    for _ in range(2):
+        assert seen_in(prepare(None, "recordings")) == seen_in(prepare(data))
+
+
+def test_a_format_1_run_knows_its_people_in_any_letter_case(data, tmp_path):
+    workdir, data = (
+        shutil.copytree(FIXTURES / "tcn", tmp_path / "run"),
+        shutil.copytree(data, tmp_path / "data"),
+    )
+    rows = [("r0", "PERSON0", "test", 20), ("r2", "person2", "test", 20)]
+    write_rows(data / "recordings.csv", [("recording", "subject", "split", "rate_hz"), *rows])
+    assert list(evaluate(workdir, data).default.people) == ["person2"]

@@ -1,35 +1,39 @@
-"""The TFDS builder `lara`: one example, and one ArrayRecord shard, for each recording."""
+"""The TFDS builder `lara`: one example for each recording."""
 
-import collections
 import concurrent.futures
+import contextlib
 import dataclasses
 import hashlib
+import importlib.util
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import filelock
 import tensorflow_datasets.public_api as tfds
-from tensorflow_datasets.core import dataset_builder
+from tensorflow_datasets.core import dataset_builder, example_serializer, writer
 from tqdm import tqdm
 
-from tfds_lara import lara, records
-from tfds_lara.catalog import OWN_RECORDINGS, SPLITS, Catalog, Entry, deal, scan
+from tfds_lara import lara, records, shards, shelf
+from tfds_lara.catalog import OWN_RECORDINGS, SPLITS, Catalog, Entry, scan
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.reading import read_labelled
 from tfds_lara.recording import Recording
+from tfds_lara.splits import deal
 from tfds_lara.summary import summarise
 
-_Examples = Iterator[tuple[str, dict[str, Any]]]
+_ARRAY_RECORD, _TFRECORD = tfds.core.FileFormat.ARRAY_RECORD, tfds.core.FileFormat.TFRECORD
 
 
-class Lara(dataset_builder.ShardBasedBuilder):
+class Lara(dataset_builder.FileReaderBuilder):
     """LARa's recordings, or a user's own, split by person.
 
     Args:
       source: a LARa zip, a LARa folder or a recording folder. Without it, LARa v1 is downloaded.
         Its records live in a directory named after the state of its files, so a changed source is
-        prepared again.
+        prepared again, from the shards that it shares with the last state.
       split_seed: deals people into splits, if the source does not.
       catalog: the source's catalog, if it has been scanned already.
     """
@@ -48,21 +52,62 @@ class Lara(dataset_builder.ShardBasedBuilder):
         catalog: Catalog | None = None,
         config: str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
+        file_format: Any = None,
         **kwargs: Any,
     ) -> None:
-        self._split_seed, self._catalog = split_seed, catalog
+        root = Path(
+            data_dir or os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
+        ).expanduser()
+        self._arguments = {
+            "source": source,
+            "split_seed": split_seed,
+            "config": config,
+            "data_dir": data_dir,
+        }
+        self._split_seed, self._catalog, self._source = split_seed, catalog, None
+        self.state_dir: Path | None = None
+        if (file_format := tfds.core.FileFormat(file_format or _ARRAY_RECORD)) != _ARRAY_RECORD:
+            _need_tensorflow(f"file_format='{file_format.value}'")
+            root = root / f"lara_{file_format.value}"
         if source is not None:
-            path = Path(source).expanduser().resolve()
-            self._catalog = catalog or scan(path, config or "mocap")
+            self._source = Path(source).expanduser().resolve()
+            self._catalog = catalog or scan(self._source, config or "mocap")
             if config not in (None, self._catalog.kind):
                 raise InputError(f"{source} holds {self._catalog.kind}, not {config}")
-            _refuse_problems(self._catalog)
-            config = self._catalog.kind
-            root = data_dir or os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")
-            place = _digest(f"{path} {config} {split_seed}")
-            data_dir = Path(root, "lara_sources", place, _state(self._catalog)).expanduser()
-        kwargs["file_format"] = "array_record"
-        super().__init__(config=config, data_dir=data_dir, **kwargs)
+            config, (_, self._shards) = self._catalog.kind, self._plan(self._catalog)
+            place = root / "lara_sources" / shards.digest(f"{self._source} {config} {split_seed}")
+            state = shards.digest(repr([(shard.split, shard.key) for shard in self._shards]))
+            root = self.state_dir = place / state
+        super().__init__(config=config, data_dir=root, file_format=file_format, **kwargs)
+
+    def download_and_prepare(
+        self, *, download_config: Any = None, file_format: Any = None, **kwargs: Any
+    ) -> None:
+        """Processes that share a disk wait while the first one builds."""
+        if file_format and tfds.core.FileFormat(file_format) != self.info.file_format:
+            raise InputError(
+                "give file_format to the builder, as in builder_kwargs={'file_format': ...}"
+            )
+        place = self.state_dir.parent if self.state_dir else Path(self.data_dir).parent
+        place.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(place / "prepare.lock"):
+            if not self.is_prepared():
+                config = download_config or tfds.download.DownloadConfig(try_download_gcs=False)
+                super().download_and_prepare(download_config=config, **kwargs)
+                if self.state_dir and self._source:
+                    shelf.tidy(self.state_dir, self._source)
+            elif not self.info.splits:
+                self.info.read_from_directory(self.data_dir)
+            self.hold = shelf.hold(self.state_dir) if self.state_dir else None
+
+    def as_dataset(self, *args: Any, **kwargs: Any) -> Any:
+        """What `tfds.load` calls. `tf.data` reads TFRecords, so it gets a copy in that format."""
+        _need_tensorflow("tfds.load")
+        if self.info.file_format != _ARRAY_RECORD:
+            return super().as_dataset(*args, **kwargs)
+        twin = Lara(**self._arguments, file_format=_TFRECORD)  # type: ignore[arg-type]
+        twin.download_and_prepare()
+        return twin.as_dataset(*args, **kwargs)
 
     def _info(self) -> tfds.core.DatasetInfo:
         return tfds.core.DatasetInfo(
@@ -75,29 +120,64 @@ class Lara(dataset_builder.ShardBasedBuilder):
             metadata=tfds.core.MetadataDict(),
         )
 
-    def _shard_iterators_per_split(
-        self, dl_manager: tfds.download.DownloadManager
-    ) -> dict[str, list[Callable[[], _Examples]]]:
-        entries = (self._catalog or self._download(dl_manager)).entries
-        dealt = {}
-        if not entries[0].split:
-            dealt = deal((entry.subject or entry.name for entry in entries), self._split_seed)
-        self.info.metadata.update(dealt=dealt, recordings=[])
-        splits = {
-            entry.name: entry.split or dealt[entry.subject or entry.name] for entry in entries
+    def _plan(self, catalog: Catalog) -> tuple[dict[str, str], list[shards.Shard]]:
+        """The splits that people were dealt into, if the source has none, and the shards."""
+        if catalog.problems:
+            raise InputError("\n".join(catalog.problems))
+        entries = catalog.entries
+        dealt = (
+            {}
+            if entries[0].split
+            else deal((e.subject or e.name for e in entries), self._split_seed)
+        )
+        by_split = {
+            s: [e for e in entries if (e.split or dealt[e.subject or e.name]) == s] for s in SPLITS
         }
-        # TFDS writes the shards in this order.
-        ordered = sorted(entries, key=lambda entry: SPLITS.index(splits[entry.name]))
-        recordings = _read_ahead(ordered)
+        return dealt, [
+            shard for split, own in by_split.items() for shard in shards.group(own, split)
+        ]
 
-        def shard() -> _Examples:
-            recording = next(recordings)
-            summary = summarise(recording, splits[recording.name])
-            self.info.metadata["recordings"].append(dataclasses.asdict(summary))
-            yield recording.name, records.to_example(recording)
+    def _download_and_prepare(
+        self, dl_manager: tfds.download.DownloadManager, download_config: Any = None
+    ) -> None:
+        dealt, planned = self._plan(self._catalog or self._download(dl_manager))
+        stored = shelf.stored_shards(self.state_dir) if self.state_dir else {}
+        recordings = _read_ahead(
+            [e for shard in planned if shard.key not in stored for e in shard.entries]
+        )
+        serializer = example_serializer.ExampleSerializer(self.info.features.get_serialized_info())
+        summaries, files, infos = list[dict[str, Any]](), [], []
 
-        counts = collections.Counter(splits[entry.name] for entry in ordered)
-        return {split: [shard] * count for split, count in counts.items()}
+        def examples(shard: shards.Shard) -> Iterator[tuple[str, bytes]]:
+            for _ in shard.entries:
+                recording = next(recordings)
+                summary = summarise(recording, shard.split)
+                summaries.append(dataclasses.asdict(summary))
+                if summary.origins and not dealt:
+                    recording = Dataset((summary,), lambda _, own=recording: own).read(summary)  # type: ignore[misc]
+                example = self.info.features.encode_example(records.to_example(recording))
+                yield recording.name, serializer.serialize_example(example)
+
+        with contextlib.closing(recordings):
+            for split in dict.fromkeys(shard.split for shard in planned):
+                own, template = (
+                    [s for s in planned if s.split == split],
+                    self._get_filename_template(split),
+                )
+                paths = list(map(Path, template.sharded_filepaths(len(own))))
+                for shard, path in zip(own, paths, strict=True):
+                    if shard.key in stored:
+                        shelf.share(stored[shard.key].path, path)
+                        summaries += [
+                            fields | {"split": split} for fields in stored[shard.key].summaries
+                        ]
+                    else:
+                        writer.ExampleWriter(self.info.file_format).write(path, examples(shard))
+                    files.append({"key": shard.key, "file": path.name, "count": len(shard.entries)})
+                lengths, size = [len(s.entries) for s in own], sum(p.stat().st_size for p in paths)
+                infos.append(tfds.core.SplitInfo(split, lengths, size, template))
+        self.info.metadata.update(dealt=dealt, recordings=summaries, shards=files)
+        self.info.set_splits(tfds.core.SplitDict(infos))
 
     def _download(self, dl_manager: tfds.download.DownloadManager) -> Catalog:
         kind = self.builder_config.name
@@ -113,40 +193,20 @@ class Lara(dataset_builder.ShardBasedBuilder):
             if hashlib.file_digest(stream, archive.algorithm).hexdigest() != archive.checksum:
                 advice = "delete it to download again, or give it as --data to use it as it is"
                 raise InputError(f"{path} does not have the expected checksum: {advice}")
-        catalog = scan(path, kind)
-        _refuse_problems(catalog)
-        return catalog
+        return scan(path, kind)
 
 
-def _read_ahead(entries: Sequence[Entry]) -> Iterator[Recording]:
+def _need_tensorflow(what: str) -> None:
+    if not importlib.util.find_spec("tensorflow"):
+        advice = "install it, or call tfds.data_source, which reads ArrayRecords without it"
+        raise InputError(f"{what} needs TensorFlow: {advice}")
+
+
+def _read_ahead(entries: Sequence[Entry]) -> Generator[Recording]:
     """Parses each recording while the one before is written."""
-    progress = tqdm(desc="preparing", total=len(entries), unit=" recordings", disable=None)
-    with concurrent.futures.ThreadPoolExecutor(1) as reader, progress:
-        ahead = reader.submit(read_labelled, entries[0])
-        for entry in entries[1:]:
-            recording, ahead = ahead.result(), reader.submit(read_labelled, entry)
-            progress.update()
+    with concurrent.futures.ThreadPoolExecutor(1) as reader:
+        ahead = [reader.submit(read_labelled, entry) for entry in entries[:1]]
+        for following in tqdm(range(1, len(entries) + 1), "preparing", disable=None):
+            recording = ahead.pop().result()
+            ahead += [reader.submit(read_labelled, e) for e in entries[following : following + 1]]
             yield recording
-        recording = ahead.result()
-        progress.update()
-    yield recording
-
-
-def _refuse_problems(catalog: Catalog) -> None:
-    if catalog.problems:
-        raise InputError("\n".join(catalog.problems))
-
-
-def _state(catalog: Catalog) -> str:
-    return _digest(
-        repr(
-            [
-                (entry.subject, entry.split, entry.rate_hz, [file.stamp for file in entry.files()])
-                for entry in catalog.entries
-            ]
-        )
-    )
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -2,150 +2,217 @@
 
 import dataclasses
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 
-import numpy as np
-
-from tfds_lara import lara
+from tfds_lara import formats, lara
 from tfds_lara.errors import InputError
 from tfds_lara.files import File, Folder, find, folder, folders
+from tfds_lara.formats.text import find_layout
 from tfds_lara.names import listing, value_key, vocabulary
 from tfds_lara.recording import match_columns
-from tfds_lara.signals import find_layout
+from tfds_lara.settings import Settings
 from tfds_lara.tables import read_header, read_table
 
 SPLITS = ("train", "validation", "test")
 INDEX = "recordings.csv"
 OWN_RECORDINGS = "recordings"
+SIMULATED_MARK = "SIMULATED.txt"
 
 _SPLIT_NAMES = {"": "", "training": "train", "val": "validation", "valid": "validation"}
 _SPLIT_NAMES |= {"testing": "test"} | {split: split for split in SPLITS}
-_SIGNAL_SUFFIX = re.compile(r"(_norm_data)?\.(csv|tsv|txt)(\.gz)?$", re.IGNORECASE)
-_SIGNAL_FILE = re.compile(r"(?!.*_(labels|steps|states|table)\.csv).*\.csv(\.gz)?", re.IGNORECASE)
+_SUFFIX = re.compile(
+    rf"(_norm_data)?({'|'.join(map(re.escape, formats.SIGNALS))})(\.gz)?$", re.IGNORECASE
+)
+_ROLES = ("labels", "steps", "cycles", "states", "windows", "states_windows")
+_COMPANION = re.compile(rf"(.*?)(_norm_data)?_({'|'.join(_ROLES)})", re.IGNORECASE)
+
+Tree = Mapping[PurePosixPath, Folder]
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    """A recording that has not been read yet. `split` is empty if nothing assigns one."""
+    """A recording that has not been read yet. `split` is empty if nothing assigns one.
+
+    Attributes:
+      signals: one file, or those of a folder of sensors.
+      states: the files that LARa's annotation tool saved for it in a folder `states`.
+    """
 
     name: str
-    signal: File
-    directory: Folder
+    signals: tuple[File, ...]
+    directory: Folder = dataclasses.field(repr=False)
+    is_folder: bool = False
     subject: str = ""
     split: str = ""
-    rate_hz: float | None = None
+    settings: Settings = dataclasses.field(default_factory=Settings)
+    states: tuple[File, ...] = ()
 
-    def beside(self, suffix: str) -> File | None:
-        return find(self.directory, self.name + suffix, f"{self.name}_norm_data{suffix}")
+    def __str__(self) -> str:
+        return str(self.signals[0]).rpartition("/")[0] if self.is_folder else str(self.signals[0])
+
+    def beside(self, role: str) -> File | None:
+        """Its file of `labels`, of `steps` or of another role."""
+        if name := getattr(self.settings, f"{role}_file", None):
+            if not (file := find(self.directory, name)):
+                raise InputError(f"{INDEX} names {name} as {role}_file, and there is no such file")
+            return file
+        names = [
+            f"{self.name}{part}_{role}{end}"
+            for part in ("", "_norm_data")
+            for end in formats.ANNOTATIONS
+        ]
+        names += [f"{self.name}.eaf"] * (role == "labels")
+        found = list(filter(None, (find(self.directory, name) for name in names)))
+        if len(found) > 1:
+            raise InputError(f"both {found[0]} and {found[1].name} exist: keep one")
+        return found[0] if found else None
 
     def files(self) -> list[File]:
         """Every file that reading may open."""
-        suffixes = (
-            "_labels.csv",
-            "_steps.csv",
-            "_states.csv",
-            "_windows.txt",
-            "_states_windows.txt",
-        )
-        return [self.signal, *filter(None, map(self.beside, suffixes))]
+        return [*self.signals, *filter(None, map(self.beside, _ROLES)), *self.states]
 
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    """The recordings of one kind: `OWN_RECORDINGS` or a LARa modality."""
+    """The recordings of one kind: `OWN_RECORDINGS` or a LARa modality.
+
+    Attributes:
+      unused: files that belong to none of them.
+    """
 
     kind: str
     entries: tuple[Entry, ...]
     problems: tuple[str, ...] = ()
+    simulated: bool = False
+    unused: tuple[File, ...] = ()
 
 
 def scan(source: Path, preferred: str = "mocap") -> Catalog:
     """Lists a recording folder, or LARa's files. `preferred` chooses among several modalities."""
-    directories = folders(source)
-    if indexed := [directory for directory in directories if find(directory, INDEX)]:
-        if len(indexed) > 1 and find(indexed[0], INDEX) != File(source / INDEX):
+    tree = folders(source)
+    simulated = any(find(directory, SIMULATED_MARK) for directory in tree.values())
+    if indexed := [place for place, directory in tree.items() if find(directory, INDEX)]:
+        if len(indexed) > 1 and indexed[0].parts:
             raise InputError(f"{source} holds several recording folders: name one of them")
-        return _read_index(indexed[0])
+        entries, problems = _read_index(tree, indexed[0])
+        unused = _unused(tree[indexed[0]], entries)
+        return Catalog(OWN_RECORDINGS, tuple(entries), tuple(problems), simulated, tuple(unused))
 
     found: dict[str, dict[tuple[str, str], Entry]] = {}
     problems = []
-    for directory in directories:
-        for file in signal_files(directory):
-            if not (parts := lara.FILE_NAME.fullmatch(_recording_name(file).upper())):
+    for place, directory in tree.items():
+        for file in directory.values():
+            if not (parts := lara.FILE_NAME.fullmatch(recording_name(file).upper())):
                 continue
             try:
                 kind = _modality(file)
             except InputError as error:
                 problems.append(str(error))
                 continue
-            subject = parts["subject"]
-            split = lara.MODALITIES[kind].split(subject)
-            entry = Entry(_recording_name(file), file, directory, subject, split)
-            first = found.setdefault(kind, {}).setdefault((subject, parts["take"]), entry)
+            entry = _unlisted(file, tree, place)
+            entry = dataclasses.replace(entry, split=lara.MODALITIES[kind].split(entry.subject))
+            first = found.setdefault(kind, {}).setdefault((entry.subject, parts["take"]), entry)
             if first is not entry:
-                problems.append(f"{first.signal} and {file} are the same recording: keep one")
+                problems.append(f"{first} and {file} are the same recording: keep one")
     if not found and not problems:
         raise InputError(f"{source} has no {INDEX} and no LARa files such as L01_S01_R01.csv")
     if len(found) > 1 and preferred not in found:
         raise InputError(f"{source} holds {listing(list(found))}: choose with --config.modality")
     kind = preferred if preferred in found else next(iter(found), preferred)
-    entries = tuple(entry for _, entry in sorted(found.get(kind, {}).items()))
-    return Catalog(kind, entries, tuple(problems))
+    entries = [entry for _, entry in sorted(found.get(kind, {}).items())]
+    return Catalog(kind, tuple(entries), tuple(problems), simulated)
 
 
 def entry_for(path: Path) -> Entry:
-    """The entry of one file, with what a `recordings.csv` beside it says."""
-    if not path.is_file():
+    """The entry of a file or a folder of sensors, with what a `recordings.csv` beside it says."""
+    if not path.exists():
         raise InputError(f"{path} is not a file")
-    return _entries([File(path)], folder(path.parent))[0]
+    path = path.resolve() if path.name in ("", "..") else path
+    here, states = PurePosixPath("here"), path.absolute().parent.parent / "states"
+    tree = {here: folder(path.parent)}
+    if path.is_dir():
+        tree[here / path.name] = folder(path)
+    elif lara.FILE_NAME.match(path.name) and states.is_dir():
+        tree[PurePosixPath("states")] = folder(states)
+    name = path.name if path.is_dir() else recording_name(File(path))
+    for entry in _read_index(tree, here, only=name)[0] if find(tree[here], INDEX) else ():
+        if entry.is_folder == path.is_dir() and (entry.is_folder or entry.signals == (File(path),)):
+            return entry
+    if not path.is_dir():
+        return _unlisted(File(path), tree, here)
+    if not (sensors := _sensor_files(tree[here / path.name])):
+        raise InputError(f"{path} has no files of sensors")
+    return Entry(name, sensors, tree[here], is_folder=True)
 
 
-def entries_in(source: Path) -> list[Entry]:
-    """Every file that is named like a recording in a folder and below, listed or not."""
-    entries = [
-        e for directory in folders(source) for e in _entries(signal_files(directory), directory)
+def is_listed(directory: Path) -> bool:
+    """Whether a `recordings.csv` beside this folder has it as one recording."""
+    if not (index := find(folder(directory.resolve().parent), INDEX)):
+        return False
+    table = read_table(index, read_header(index, keys=("recording",)))
+    names = table.text(table.header.require("recording"))
+    return value_key(directory.resolve().name) in (value_key(name.rstrip("/")) for name in names)
+
+
+def entries_in(source: Path) -> Catalog:
+    """Every recording in a folder and below, listed or not."""
+    tree, entries, problems, unused = folders(source), list[Entry](), list[str](), list[File]()
+    taken = set[File]()
+    for place, directory in tree.items():
+        listed, bad = _read_index(tree, place) if find(directory, INDEX) else ([], [])
+        taken.update(file for entry in listed for file in entry.files())
+        rest = [file for file in _unused(directory, listed) if file not in taken]
+        signals = {
+            value_key(recording_name(file)): file for file in rest if _SUFFIX.search(file.name)
+        }
+        for key, file in signals.items():
+            owner = _COMPANION.fullmatch(key)
+            if not (owner and (owner[1] in signals or lara.FILE_NAME.fullmatch(owner[1]))):
+                listed.append(_unlisted(file, tree, place))
+        taken.update(file for entry in listed for file in entry.files())
+        entries, problems, unused = entries + listed, problems + bad, unused + rest
+    if not entries and not problems:
+        raise InputError(f"{source} has no files of recordings ({', '.join(formats.SIGNALS)})")
+    return Catalog(
+        OWN_RECORDINGS,
+        tuple(entries),
+        tuple(problems),
+        unused=tuple(f for f in unused if f not in taken),
+    )
+
+
+def recording_name(file: File) -> str:
+    return _SUFFIX.sub("", file.name)
+
+
+def _unused(directory: Folder, entries: Sequence[Entry]) -> list[File]:
+    used = {file for entry in entries for file in entry.files()}
+    return [
+        f
+        for f in directory.values()
+        if f not in used and f.name.lower() not in (INDEX, SIMULATED_MARK.lower())
     ]
-    if not entries:
-        raise InputError(f"{source} has no CSV files of recordings")
-    return entries
 
 
-def _entries(files: Sequence[File], directory: Folder) -> list[Entry]:
-    index = _read_index(directory).entries if find(directory, INDEX) else ()
-    listed, entries = {entry.signal: entry for entry in index}, []
-    for file in files:
-        parts = lara.FILE_NAME.fullmatch(_recording_name(file).upper())
-        alone = Entry(_recording_name(file), file, directory, parts["subject"] if parts else "")
-        entries.append(listed.get(file, alone))
-    return entries
+def _sensor_files(directory: Folder) -> tuple[File, ...]:
+    return tuple(f for f in directory.values() if _SUFFIX.search(f.name) and f.name[0] != ".")
 
 
-def signal_files(directory: Folder) -> list[File]:
-    """The files of a directory that are named like recordings."""
-    named = (file for key, file in directory.items() if _SIGNAL_FILE.fullmatch(key))
-    return [file for file in named if file.name.lower() != INDEX and file.name[0] != "."]
-
-
-def deal(people: Iterable[str], seed: int) -> dict[str, str]:
-    """Deals people into splits: a fifth each to test and validation, the rest to training.
-
-    Fewer than three people are enough only to test a model.
-    """
-    order = np.random.default_rng(seed).permutation(sorted(set(people))).tolist()
-    if len(order) < len(SPLITS):
-        return dict.fromkeys(order, "test")
-    held_out = max(1, round(len(order) / 5))
-    splits = ["test"] * held_out + ["validation"] * held_out + ["train"] * len(order)
-    return dict(zip(order, splits, strict=False))
-
-
-def _recording_name(file: File) -> str:
-    return _SIGNAL_SUFFIX.sub("", file.name)
+def _unlisted(file: File, tree: Tree, place: PurePosixPath) -> Entry:
+    name = recording_name(file)
+    if not (parts := lara.FILE_NAME.fullmatch(name.upper())):
+        return Entry(name, (file,), tree[place])
+    # The tool saves steps under the name of the file that it opened, and with any annotator's id.
+    saved = [own for at, own in tree.items() if value_key(at.name) == "states" and at != place]
+    take = value_key("{scenario}_{subject}_{take}_".format(**parts.groupdict()))
+    states = [f for own in saved for key, f in own.items() if key.startswith(take)]
+    states = [f for f in states if value_key(f.name).startswith(value_key(name))] or states
+    return Entry(name, (file,), tree[place], subject=parts["subject"], states=tuple(states))
 
 
 def _modality(file: File) -> str:
-    layout = find_layout(read_header(file))
+    layout = find_layout(read_header(file), Settings(), file)
     if not layout.modality:
         found = set(layout.channels)
         closest = max(lara.MODALITIES.values(), key=lambda kind: len(found & set(kind.channels)))
@@ -155,45 +222,66 @@ def _modality(file: File) -> str:
     return layout.modality
 
 
-def _read_index(directory: Folder) -> Catalog:
+def _read_index(
+    tree: Tree, place: PurePosixPath, only: str | None = None
+) -> tuple[list[Entry], list[str]]:
+    """The listed entries, and the problems. For `only` one recording, a problem is raised."""
+    directory = tree[place]
     file = find(directory, INDEX)
     assert file
     header = read_header(file, keys=("recording",))
     header.check_distinct()
     table = read_table(file, header)
-
-    def optional(*keys: str) -> Sequence[str]:
-        column = header.find(*keys)
-        return [""] * len(table) if column is None else table.text(column)
-
-    name_column, rate_column = (
-        header.require("recording"),
-        header.find("ratehz", "rate(hz)", "rate"),
-    )
-    rates = np.full(len(table), np.nan)
-    if rate_column is not None:
-        rates = table.numbers([rate_column])[:, 0]
-        table.refuse(rates <= 0, rate_column, "is not a sample rate")
-    subjects, splits = optional("subject", "person"), optional("split")
-    spellings = {value_key(subject): subject for subject in vocabulary(subjects)}
-
-    entries: dict[str, Entry] = {}
-    problems = []
-    for row, cell in enumerate(table.text(name_column)):
-        name, split = _SIGNAL_SUFFIX.sub("", cell), _SPLIT_NAMES.get(value_key(splits[row]))
-        signal = find(directory, f"{name}.csv", f"{name}_norm_data.csv", f"{name}.tsv")
-        if signal is None:
-            problems.append(table.error(row, name_column, f"has no file {name}.csv beside it"))
-        elif value_key(name) in entries:
-            problems.append(table.error(row, name_column, "is listed twice"))
-        elif split is None or (not split and any(splits)):
-            problems.append(table.error(row, header.require("split"), f"is not {listing(SPLITS)}"))
-        else:
-            subject = spellings.get(value_key(subjects[row]), "")
-            rate_hz = None if np.isnan(rates[row]) else float(rates[row])
-            entry = Entry(_recording_name(signal), signal, directory, subject, split, rate_hz)
-            entries[value_key(name)] = entry
     if not len(table):
         raise InputError(f"{file} lists no recordings")
-    ordered = tuple(entries[key] for key in sorted(entries))
-    return Catalog(OWN_RECORDINGS, ordered, tuple(map(str, problems)))
+    cells = [table.text(column) for column in range(len(header.names))]
+    subjects, splits = (
+        [""] * len(table) if column is None else cells[column]
+        for column in (header.find("subject", "person"), header.find("split"))
+    )
+    spellings = {value_key(subject): subject for subject in vocabulary(subjects)}
+    below = {
+        value_key(at.name): own for at, own in tree.items() if at.parent == place and at != place
+    }
+    entries, problems, name_column = dict[str, Entry](), [], header.require("recording")
+
+    def entry_of(row: int, cell: str, name: str) -> Entry:
+        names = [cell] if cell != name else []
+        names += [f"{name}{part}{end}" for end in formats.SIGNALS for part in ("", "_norm_data")]
+        signal, sensors = find(directory, *names), _sensor_files(below.get(value_key(name), {}))
+        if not (signal or sensors):
+            raise table.error(
+                row, name_column, f"has no file {name}.csv, or folder {name}, beside it"
+            )
+        if value_key(name) in entries:
+            raise table.error(row, name_column, "is listed twice")
+        if (split := _SPLIT_NAMES.get(value_key(splits[row]))) is None or (
+            not split and any(splits)
+        ):
+            raise table.error(row, header.require("split"), f"is not {listing(SPLITS)}")
+        settings = Settings()
+        for column, heading in enumerate(header.names):
+            try:
+                settings = settings.with_cell(heading, cells[column][row])
+            except ValueError as error:
+                raise table.error(row, column, str(error)) from None
+        subject, name = (
+            spellings.get(value_key(subjects[row]), ""),
+            recording_name(signal) if signal else name,
+        )
+        entry = Entry(
+            name, (signal,) if signal else sensors, directory, not signal, subject, split, settings
+        )
+        entry.files()
+        return entry
+
+    for row, cell in enumerate(cells[name_column]):
+        name = _SUFFIX.sub("", cell.rstrip("/"))
+        try:
+            if only is None or value_key(name) == value_key(only):
+                entries[value_key(name)] = entry_of(row, cell.rstrip("/"), name)
+        except InputError as error:
+            if only:
+                raise
+            problems.append(str(error))
+    return [entries[key] for key in sorted(entries)], problems

@@ -1,29 +1,44 @@
 """Reads a whole source and tells what it holds and everything that is wrong with it."""
 
 import collections
-import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from tfds_lara.catalog import INDEX, OWN_RECORDINGS, SPLITS, Catalog, deal, scan, signal_files
-from tfds_lara.dataset import describe_splits, missing_splits
+from tfds_lara.catalog import INDEX, OWN_RECORDINGS, SPLITS, Catalog, scan
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import aligned, listing, value_key, vocabulary
 from tfds_lara.reading import read_labelled
+from tfds_lara.recording import Recording
+from tfds_lara.splits import deal, describe_splits, for_training
 from tfds_lara.summary import Summary, disagreements, summarise
 
 
 def check(
-    source: Path, modality: str = "mocap", split_seed: int = 0
+    source: Path,
+    modality: str = "mocap",
+    split_seed: int = 0,
+    look: Callable[[Recording], object] = id,
 ) -> tuple[list[str], list[str]]:
-    """Returns lines that describe the source, and the problems that would stop training."""
+    """Returns lines that describe the source, and the problems that would stop training.
+
+    `look` is called with each recording that was read.
+    """
     catalog = scan(source, modality)
-    summaries, problems = [], list(catalog.problems)
+    summaries, problems, readings = (
+        list[Summary](),
+        list(catalog.problems),
+        dict[tuple[str, ...], list[str]](),
+    )
+    dealt = deal((entry.subject or entry.name for entry in catalog.entries), split_seed)
     for entry in tqdm(catalog.entries, "reading", unit=" recordings", disable=None):
         try:
-            summaries.append(summarise(read_labelled(entry), entry.split))
+            recording = read_labelled(entry, told := list[str]())
+            summaries.append(summarise(recording, entry.split or dealt[recording.person]))
+            readings.setdefault(tuple(told), []).append(entry.name)
+            look(recording)
         except InputError as error:
             problems.append(str(error))
     problems += disagreements(summaries)
@@ -31,12 +46,21 @@ def check(
     lines = [f"{len(summaries)} of {len(catalog.entries)} recordings read ({catalog.kind})"]
     if not summaries:
         return lines, problems
-    if not summaries[0].split:
-        dealt = deal((entry.subject or entry.name for entry in catalog.entries), split_seed)
-        summaries = [dataclasses.replace(s, split=dealt[s.person]) for s in summaries]
-        lines.append(f"people dealt into splits with seed {split_seed}")
+    for reading, names in readings.items():
+        lines += [f"{listing(names, 3)}:", *(f"  {line}" for line in reading)]
     if not problems:
-        problems += missing_splits(summaries)
+        entries, ours = (
+            {entry.name: entry for entry in catalog.entries},
+            not catalog.entries[0].split,
+        )
+        try:
+            dataset = Dataset(
+                tuple(summaries), lambda name: read_labelled(entries[name]), dealt=ours
+            )
+            summaries = list(for_training(dataset, split_seed).summaries)
+            lines += [f"dealt into splits with seed {split_seed}"] * ours
+        except InputError as error:
+            problems += str(error).splitlines()
     lines += [f"channels ({len(summaries[0].channels)}): {listing(summaries[0].channels)}"]
     lines += [f"attributes: {listing(summaries[0].attribute_names) or 'one for each class'}"]
     lines += [*describe_splits(summaries), "", *_recordings(summaries)]
@@ -83,8 +107,7 @@ def _warnings(summaries: Sequence[Summary], catalog: Catalog) -> Iterable[str]:
     present = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
     if untrained := [name for name in present if not trained[value_key(name)]]:
         yield f"no training frames, so never predicted: {listing(untrained)}"
-    if catalog.kind == OWN_RECORDINGS:
-        listed = {entry.signal for entry in catalog.entries}
-        others = [f.name for f in signal_files(catalog.entries[0].directory) if f not in listed]
-        if others:
-            yield f"not listed in {INDEX}, so not used: {listing(others)}"
+    if catalog.kind == OWN_RECORDINGS and catalog.unused:
+        yield f"not used, as {INDEX} does not name them: " + listing(
+            [f.name for f in catalog.unused]
+        )

@@ -1,127 +1,74 @@
-"""Prepared records as a data set of recordings, each read when it is asked for."""
+"""A data set: summaries of labelled recordings, each of which is read when it is asked for."""
 
-import contextlib
+import collections
 import dataclasses
-import io
-import os
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Self
 
-from filelock import FileLock
+import numpy as np
 
-from tfds_lara import records
-from tfds_lara.builder import Lara
-from tfds_lara.catalog import SPLITS, scan
+from tfds_lara.catalog import OWN_RECORDINGS
 from tfds_lara.errors import InputError
-from tfds_lara.files import find, folders
-from tfds_lara.recording import Recording
-from tfds_lara.summary import Summary, disagreements
+from tfds_lara.recording import MODEL, Recording
+from tfds_lara.summary import Summary, disagreements, summarise
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Summaries of all recordings, and the way to their frames.
+    """Over prepared records, or over recordings in memory.
 
     Attributes:
+      load: gives a recording by its name.
       kind: a LARa modality, or `recordings`.
-      source: the absolute path of the files, or None for LARa's download.
+      source: the absolute path of the files; None for LARa's download, and in memory.
       dealt: whether the splits are ours, not the source's.
       simulated: whether `simulate` wrote the files.
     """
 
-    kind: str
-    source: str | None
     summaries: tuple[Summary, ...]
-    dealt: bool
-    simulated: bool
-    read: Callable[[Summary], Recording]
+    load: Callable[[str], Recording]
+    kind: str = OWN_RECORDINGS
+    source: str | None = None
+    dealt: bool = False
+    simulated: bool = False
+
+    def __post_init__(self) -> None:
+        if problems := disagreements(self.summaries):
+            raise InputError("\n".join(problems))
+
+    @classmethod
+    def of(cls, recordings: Recording | Iterable[Recording], split: str) -> Self:
+        """These recordings, all in one split. Those that share a name are numbered."""
+        given = [recordings] if isinstance(recordings, Recording) else list(recordings)
+        if not given or not all(isinstance(one, Recording) for one in given):
+            raise InputError(
+                "give a list of recordings, such as tfds_lara.Recording.from_arrays makes"
+            )
+        counts, named = collections.Counter(one.name for one in given), {}
+        for number, one in enumerate(given, start=1):
+            name = one.name if counts[one.name] == 1 else f"{one.name} {number}"
+            named[name] = dataclasses.replace(one, name=name)
+        return cls(tuple(summarise(one, split) for one in named.values()), named.__getitem__)
 
     def split(self, name: str) -> list[Summary]:
         return [summary for summary in self.summaries if summary.split == name]
 
+    def read(self, summary: Summary) -> Recording:
+        """A model's labels may teach, but outside the training split they count as none."""
+        recording = self.load(summary.name)
+        if not summary.origins or recording.classes is None:
+            return recording
+        starts, kinds = np.transpose(summary.origins)
+        origins = np.repeat(kinds, np.diff(starts, append=summary.frames)).astype(np.uint8)
+        classes = np.where((origins == MODEL) & (summary.split != "train"), -1, recording.classes)
+        return dataclasses.replace(recording, classes=classes, origins=origins)
+
+    def moved(self, splits: Mapping[str, str]) -> Self:
+        """With the recordings of these names in other splits."""
+        moved = (dataclasses.replace(s, split=splits.get(s.name, s.split)) for s in self.summaries)
+        return dataclasses.replace(self, summaries=tuple(moved))
+
     def with_splits(self, by_person: Mapping[str, str]) -> Self:
-        """The same records in other splits. People who are not named are tested."""
-        moved = (
-            dataclasses.replace(s, split=by_person.get(s.person, "test")) for s in self.summaries
-        )
-        return dataclasses.replace(self, summaries=tuple(moved), dealt=True)
-
-
-SIMULATED_MARK = "SIMULATED.txt"
-
-
-def prepare(
-    source: str | os.PathLike[str] | None, modality: str = "mocap", split_seed: int = 0
-) -> Dataset:
-    """Opens the records of `source`, building them first if its files are new or have changed."""
-    if source is None:
-        builder = Lara(config=modality)
-    else:
-        source = str(Path(source).expanduser().resolve())
-        catalog = scan(Path(source), modality)
-        builder = Lara(source=source, split_seed=split_seed, catalog=catalog)
-    version_dir = Path(builder.data_dir)
-    state_dir = version_dir.parents[2]
-    lock_dir = version_dir.parent if source is None else state_dir.parent
-    lock_dir.mkdir(parents=True, exist_ok=True)
-    # Hosts that share a disk wait here while the first one builds.
-    with FileLock(lock_dir / "prepare.lock"), contextlib.redirect_stdout(io.StringIO()):
-        if not builder.is_prepared():
-            outdated = [] if source is None else list(filter(Path.is_dir, lock_dir.iterdir()))
-            for directory in outdated:
-                shutil.rmtree(directory)
-            builder.download_and_prepare()
-        elif not builder.info.splits:
-            builder.info.read_from_directory(builder.data_dir)
-
-    summaries = tuple(Summary(**fields) for fields in builder.info.metadata["recordings"])
-    if problems := disagreements(summaries):
-        raise InputError("\n".join(problems))
-    places: dict[str, tuple[Any, int]] = {}
-    for split, data in builder.as_data_source().items():
-        names = (summary.name for summary in summaries if summary.split == split)
-        places |= {name: (data, index) for index, name in enumerate(names)}
-    simulated = source is not None and is_simulated(Path(source))
-    dealt = bool(builder.info.metadata["dealt"])
-
-    def read(summary: Summary) -> Recording:
-        data, index = places[summary.name]
-        return records.from_example(data[index])
-
-    return Dataset(builder.builder_config.name, source, summaries, dealt, simulated, read)
-
-
-def is_simulated(source: Path) -> bool:
-    """Whether a folder or a zip holds the mark that `simulate` leaves."""
-    return any(find(directory, SIMULATED_MARK) for directory in folders(source))
-
-
-def splits_by_person(summaries: Sequence[Summary]) -> dict[str, list[str]]:
-    people = sorted({summary.person for summary in summaries})
-    pairs = {(summary.person, summary.split) for summary in summaries}
-    return {person: [split for split in SPLITS if (person, split) in pairs] for person in people}
-
-
-def missing_splits(summaries: Sequence[Summary]) -> list[str]:
-    """What keeps these recordings from being trained on."""
-    missing = [split for split in SPLITS[:2] if all(s.split != split for s in summaries)]
-    advice = "training needs three people, or a split column in recordings.csv"
-    return [f"the data has no {' or '.join(missing)} recordings: {advice}"] if missing else []
-
-
-def describe_splits(summaries: Sequence[Summary]) -> list[str]:
-    """Who is in each split, with a warning if a score would not be for new people."""
-    splits = splits_by_person(summaries)
-    lines = [
-        f"{split}: {', '.join(person for person in splits if split in splits[person]) or 'nobody'}"
-        for split in SPLITS
-    ]
-    if shared := [person for person in splits if len(splits[person]) > 1]:
-        lines.append(
-            f"in more than one split, so the score is not for new people: {', '.join(shared)}"
-        )
-    elif not all(summary.subject for summary in summaries):
-        lines.append("recordings name no subject, so the score may not be for new people")
-    return lines
+        """With all people in these splits. Those who are not named are tested."""
+        splits = {s.name: by_person.get(s.person, "test") for s in self.summaries}
+        return dataclasses.replace(self.moved(splits), dealt=True)

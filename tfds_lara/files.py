@@ -37,6 +37,10 @@ class File:
         stat = self.path.stat()
         return f"{self.name}:{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
 
+    @property
+    def size(self) -> int:
+        return self.member.file_size if self.member else self.path.stat().st_size
+
     @contextlib.contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Opens the content, unzipped. A failure to read it becomes an `InputError`."""
@@ -75,10 +79,12 @@ Folder = Mapping[str, File]
 
 def folder(directory: Path) -> Folder:
     """The files of a directory on disk."""
-    return {value_key(path.name): File(path) for path in sorted(directory.iterdir())}
+    return {
+        value_key(path.name): File(path) for path in sorted(directory.iterdir()) if path.is_file()
+    }
 
 
-def folders(source: Path) -> list[Folder]:
+def folders(source: Path) -> dict[PurePosixPath, Folder]:
     """Every directory of a tree or a zip, outermost first, less hidden files and macOS forks."""
     if source.is_dir():
         files = {
@@ -100,7 +106,7 @@ def folders(source: Path) -> list[Folder]:
     for path in sorted(files, key=lambda path: (len(path.parts), path)):
         if not any(part.startswith(".") or part == "__MACOSX" for part in path.parts):
             found.setdefault(path.parent, {})[value_key(path.name)] = files[path]
-    return list(found.values())
+    return dict(found)
 
 
 def find(directory: Folder, *names: str) -> File | None:

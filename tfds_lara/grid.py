@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from tfds_lara.recording import Recording, SpilledFrames, match_columns
+from tfds_lara.recording import Recording, match_columns
 from tfds_lara.regridder import LONGEST_JITTER, Piece, Regridder, longest_step, resampling
-
-_ROWS_AT_ONCE = 2**16
+from tfds_lara.spill import Frames, SpilledFrames, blocks_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Stretch:
 
     rows: slice
     positions: Float[np.ndarray, " frames"]
-    source: np.ndarray | SpilledFrames
+    source: Frames
     offset: int = 0
     columns: Sequence[int] | None = None
 
@@ -62,7 +61,7 @@ def regrid(recording: Recording, channels: Sequence[str], rate_hz: float | None)
     # LARa's stamps tell arrival, not sampling.
     clock, own_hz = None if recording.modality else recording.clock, recording.rate_hz
     ticks = to_ticks(clock.seconds, own_hz) if clock and own_hz else rows
-    blocks = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, length, _ROWS_AT_ONCE)]
+    blocks = blocks_of(length)
     as_wanted = resampling(own_hz, rate_hz) == 1 and np.array_equal(ticks, rows)
     if as_wanted and all(np.isfinite(whole[block]).all() for block in blocks):
         return Grid((whole,))

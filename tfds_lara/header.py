@@ -1,4 +1,4 @@
-"""Finds the header of a CSV file, with its separator and decimal mark."""
+"""Finds the header of a text file, with its separator and decimal mark."""
 
 import csv
 import dataclasses
@@ -7,13 +7,19 @@ import statistics
 from collections.abc import Collection, Sequence
 
 from tfds_lara import errors
+from tfds_lara.columns import is_unit
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, unescape
 
-LINES_SEARCHED = 32
+LINES_SEARCHED = 200
+
+Row = tuple[str, ...]
 
 _SEPARATORS = "\t;,|"
-_VALUE = re.compile(r"[-+]?(\d[\d.,:/ T+-]*|[.,]\d+)(e[-+]?\d+|z)?|nan", re.IGNORECASE)
+_VALUE = re.compile(
+    r"[-+\N{MINUS SIGN}]?(\d[\d.,:/ T_+-]*|[.,]\d+)(e[-+]?\d+|z|[ap]m|utc)?|nan|-?inf",
+    re.IGNORECASE,
+)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -22,17 +28,25 @@ class Header:
     """How a file is laid out.
 
     Attributes:
-      names: a name for each column; empty where the cell is.
-      preamble: the rows above the header.
+      names: a name for each column; empty where the cell is, and none if there is no header.
+      preamble: the rows above the names.
       lines: the number of lines before the first row of data.
+      units: the row of units below the names, if there is one.
+      sample: the first rows of data.
+      day_first: how to read `01/02/2024`, if that is known.
+      sections: whether an empty row and a title end the data, as another table follows.
     """
 
     file: str
-    names: tuple[str, ...]
+    names: Row
     separator: str
     decimal_comma: bool
-    preamble: tuple[tuple[str, ...], ...]
+    preamble: tuple[Row, ...]
     lines: int
+    units: Row = ()
+    sample: tuple[Row, ...] = ()
+    day_first: bool | None = None
+    sections: bool = False
 
     def find(self, *keys: str) -> int | None:
         """The column with the first of these `column_key`s that there is."""
@@ -46,10 +60,20 @@ class Header:
         return column
 
     def check_distinct(self) -> None:
-        keys = [column_key(name) for name in self.names]
-        for column, key in enumerate(keys):
-            if key and keys.index(key) < column:
-                raise InputError(f"{self.file} has two columns named '{self.names[column]}'")
+        seen = set()
+        for name in filter(None, self.names):
+            if column_key(name) in seen:
+                raise InputError(f"{self.file} has two columns named '{name}'")
+            seen.add(column_key(name))
+
+    def cells(self, column: int) -> list[str]:
+        """The filled cells of a column of the sample."""
+        return [row[column] for row in self.sample if column < len(row) and row[column]]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a time."""
+    return bool(_VALUE.fullmatch(cell))
 
 
 def decode(data: bytes, file: str, lines_before: int = 0) -> str:
@@ -63,8 +87,8 @@ def decode(data: bytes, file: str, lines_before: int = 0) -> str:
 def find_header(lines: Sequence[bytes], file: str, keys: Collection[str] = ()) -> Header:
     """Finds the header among a file's first lines.
 
-    It is the first row that has one of the columns in `keys` or, without `keys`, the first row of
-    names that is as wide as the data below it.
+    It is the widest row that has one of the columns in `keys`. Without `keys`, it is the last row
+    of names above rows of numbers, if there is one.
     """
     if any(len(line) >= errors.MAX_LINE_BYTES for line in lines):
         raise InputError(f"{file} has a line longer than the limit of 1 MiB")
@@ -72,33 +96,39 @@ def find_header(lines: Sequence[bytes], file: str, keys: Collection[str] = ()) -
     if any("\r" in line for line in text):
         raise InputError(f"{file} has Macintosh line ends; save it as 'CSV UTF-8'")
 
-    candidates = []
-    for separator in _SEPARATORS:
+    found, whole = [], "".join(text)
+    for separator in [mark for mark in _SEPARATORS if mark in whole or mark == "\t"]:
         rows = [_cells(line, separator, file) for line in text]
-        row = _keyed_row(rows, keys) if keys else _row_above_data(rows)
-        if row is not None:
-            candidates.append((sum(map(bool, rows[row])), separator, rows, row))
-    if not candidates:
-        wanted = (
-            f"the column '{next(iter(keys))}'" if keys else "column names above rows of numbers"
-        )
+        if (
+            header := _keyed(rows, keys, file, separator)
+            if keys
+            else _above_data(rows, file, separator)
+        ):
+            found.append(header)
+    if not found and not keys and " " in whole:
+        header = _above_data([tuple(line.split()) for line in text], file, " ")
+        found += [header] if header else []
+    if not found:
+        wanted = f"the column '{next(iter(keys))}'" if keys else "rows of numbers below it"
         raise InputError(f"{file}: found no header with {wanted}")
 
-    width, separator, rows, row = max(candidates, key=lambda candidate: candidate[0])
-    if width > errors.MAX_COLUMNS:
+    header = max(
+        found,
+        key=lambda one: (
+            sum(map(bool, one.names)) or _numbers_in_a_row(one),
+            _numbers_in_a_row(one),
+        ),
+    )
+    if (width := len(header.names)) > errors.MAX_COLUMNS:
         raise InputError(f"{file} has {width} columns; the limit is {errors.MAX_COLUMNS}")
-    below = (cell for cells in rows[row + 1 :] for cell in cells)
-    return Header(
-        file=file,
-        names=tuple(map(unescape, rows[row])),
-        separator=separator,
-        decimal_comma=separator != "," and any(map(_DECIMAL_COMMA.fullmatch, below)),
-        preamble=tuple(rows[:row]),
-        lines=row + 1,
+    below = (cell for row in header.sample[:32] for cell in row)
+    comma = header.separator != "," and any(map(_DECIMAL_COMMA.fullmatch, below))
+    return dataclasses.replace(
+        header, decimal_comma=comma, names=tuple(map(unescape, header.names))
     )
 
 
-def _cells(line: str, separator: str, file: str) -> tuple[str, ...]:
+def _cells(line: str, separator: str, file: str) -> Row:
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error as error:
@@ -108,20 +138,97 @@ def _cells(line: str, separator: str, file: str) -> tuple[str, ...]:
     return tuple(map(str.strip, cells))
 
 
-def _keyed_row(rows: Sequence[tuple[str, ...]], keys: Collection[str]) -> int | None:
-    hits = [row for row, cells in enumerate(rows) if any(column_key(c) in keys for c in cells)]
-    return max(hits, key=lambda row: sum(map(bool, rows[row])), default=None)
+def _numbers_in_a_row(header: Header) -> int:
+    return sum(map(is_value, header.sample[0])) if header.sample else 0
 
 
-def _row_above_data(rows: Sequence[tuple[str, ...]]) -> int | None:
-    filled = [sum(map(bool, cells)) for cells in rows]
-    values = [sum(bool(_VALUE.fullmatch(cell)) for cell in cells) for cells in rows]
-    data = [row for row, count in enumerate(values) if count and 2 * count >= filled[row]]
-    if not data:
+def _keyed(rows: Sequence[Row], keys: Collection[str], file: str, separator: str) -> Header | None:
+    # A preamble's rows are narrow, so the search can stop at the first wide one of numbers.
+    hits = []
+    for number, row in enumerate(rows):
+        if len(row) > 16 and all(map(is_value, row[:8])):
+            break
+        hits += [number] * any(column_key(cell) in keys for cell in row if not cell[:1].isdigit())
+    if (at := max(hits, key=lambda n: sum(map(bool, rows[n])), default=None)) is None:
         return None
-    width = statistics.median_high(filled[row] for row in data)
-    first = next(row for row in data if filled[row] >= width)
-    # One name may be missing, above a column of row numbers.
-    names = [row for row in range(first) if filled[row] >= max(width - 1, 1) and not values[row]]
-    # Units may follow the names, but a single column's name follows any title.
-    return max(names if width > 1 else names[::-1], key=filled.__getitem__, default=None)
+    sample = tuple(filter(any, rows[at + 1 :]))
+    return Header(file, rows[at], separator, False, tuple(rows[:at]), at + 1, (), sample)
+
+
+def _above_data(rows: Sequence[Row], file: str, separator: str) -> Header | None:
+    filled, values = [sum(map(bool, row)) for row in rows], [_count_values(row) for row in rows]
+    numeric = [n for n, count in enumerate(values) if count and 2 * count >= filled[n]]
+    if not numeric:
+        return None
+    # The data runs to the end of the sample; a preamble's rows of numbers are shorter, or apart.
+    width = statistics.median_high(filled[n] for n in numeric[-9:])
+    first = next(n for n in numeric if filled[n] >= width and not _titles_follow(n, filled, values))
+    names = [n for n in range(first) if not values[n] and filled[n] >= min(max(width - 1, 1), 3)]
+    names = [n for n in names if _extent(rows[n]) >= _extent(rows[first]) - 3]
+    if _is_numbering(rows[first]):
+        names, first = [first], first + 1
+    elif names and any(_is_a_setting(row) for row in rows[names[-1] + 1 : first]):
+        names = []
+    if not names:
+        return Header(
+            file,
+            (),
+            separator,
+            False,
+            tuple(rows[:first]),
+            first,
+            (),
+            tuple(filter(any, rows[first:])),
+        )
+    at, units = names[-1], ()
+    if len(names) > 1 and _are_units(rows[at], above=rows[names[-2]]):
+        at, units = names[-2], rows[at]  # type: ignore[assignment]
+    elif at + 1 < first and filled[at + 1] and all(map(is_unit, filter(None, rows[at + 1]))):
+        names[-1], units = at + 1, rows[at + 1]  # type: ignore[assignment]
+    lines = names[-1] + 1
+    lines += next((n for n, row in enumerate(rows[lines:]) if any(row)), 0)
+    sample = tuple(filter(any, rows[lines:]))
+    return Header(file, rows[at], separator, False, tuple(rows[:at]), lines, units, sample)
+
+
+def _count_values(row: Row) -> int:
+    """Judged by the first cells of a wide row."""
+    cells = [cell for cell in row if cell]
+    return round(sum(map(is_value, cells[:12])) * max(len(cells) / 12, 1))
+
+
+def _extent(row: Row) -> int:
+    return max((column + 1 for column, cell in enumerate(row) if cell), default=0)
+
+
+def _titles_follow(row: int, filled: Sequence[int], values: Sequence[int]) -> bool:
+    """Whether this row of numbers is the only one above a row of names."""
+    later = next((n for n in range(row + 1, len(filled)) if filled[n]), None)
+    return (
+        later is not None
+        and not values[later]
+        and any(values[later:])
+        and row > 0
+        and filled[later] > 2
+    )
+
+
+def _is_a_setting(row: Row) -> bool:
+    return (
+        0 < sum(map(bool, row)) <= 2
+        and bool(row[0])
+        and not is_value(row[0])
+        and not is_unit(row[0])
+    )
+
+
+def _is_numbering(row: Row) -> bool:
+    """Whether it is the header that pandas gives an array."""
+    numbers = list(row[row[:1] == ("",) :])
+    return len(numbers) > 1 and numbers == [str(number) for number in range(len(numbers))]
+
+
+def _are_units(row: Row, above: Row) -> bool:
+    cells, names = [cell for cell in row if cell], [cell for cell in above if cell]
+    repeats = len(set(cells)) < len(cells) <= len(set(names)) == len(names)
+    return repeats or 2 * sum(map(is_unit, cells)) > len(cells)

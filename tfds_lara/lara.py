@@ -36,6 +36,15 @@ SEGMENTS = (
 AXES = ("RX", "RY", "RZ", "TX", "TY", "TZ")
 REFERENCE_CHANNELS = tuple(f"{REFERENCE_SEGMENT}_{axis}" for axis in AXES)
 
+_ARM, _LEG = "(collar|elbow|humerus|wrist)", "(femur|foot|tibia|toe)"
+_LIMBS = {
+    "LA": f"^L {_ARM}|^LA_|_L$",
+    "LL": f"^L {_LEG}|^LL_",
+    "N": "^head|^root|^N_|_T$",
+    "RA": f"^R {_ARM}|^RA_|_R$",
+    "RL": f"^R {_LEG}|^RL_",
+}
+
 FILE_NAME = re.compile(
     r"(?P<scenario>L\d\d)_(?P<subject>S\d\d)_(?P<take>R\d\d)(_A\d+_N\d+)?", re.IGNORECASE
 )
@@ -59,6 +68,15 @@ class Modality:
     validation: tuple[str, ...]
     test: tuple[str, ...]
     archive: Archive | None = None
+
+    @property
+    def limbs(self) -> dict[str, tuple[str, ...]]:
+        """The channels of each limb that has any, as the tCNN-IMU's branches take them."""
+        limbs = {
+            limb: tuple(c for c in self.channels if re.search(own, c))
+            for limb, own in _LIMBS.items()
+        }
+        return {limb: channels for limb, channels in limbs.items() if channels}
 
     def split(self, subject: str) -> str:
         if subject in self.test:

@@ -4,16 +4,21 @@ import dataclasses
 import os
 from pathlib import Path
 
-from tfds_lara import annotations, lara_annotations
-from tfds_lara.catalog import Entry, entry_for
+import numpy as np
+
+from tfds_lara import formats, sensors
+from tfds_lara.catalog import INDEX, Entry, entry_for, recording_name
 from tfds_lara.errors import InputError
-from tfds_lara.recording import Recording
-from tfds_lara.signals import read_signal
+from tfds_lara.files import File
+from tfds_lara.formats import annotations, lara_labels
+from tfds_lara.formats.tools import Choice, Marked
+from tfds_lara.names import column_key, listing
+from tfds_lara.recording import MODEL, PERSON, Recording
 from tfds_lara.tables import read_header
 
 
 def read_recording(path: str | os.PathLike[str]) -> Recording:
-    """Reads a file of sensor values, with the labels and steps that lie beside it.
+    """Reads a file of sensor values, or a folder of them, with the labels and steps beside it.
 
     Raises:
       InputError: with the file, row and column of whatever cannot be read.
@@ -21,40 +26,93 @@ def read_recording(path: str | os.PathLike[str]) -> Recording:
     return read_entry(entry_for(Path(path)))
 
 
-def read_entry(entry: Entry, labels: bool = True, spill: bool = False) -> Recording:
-    """Reads an entry. With `spill`, its frames stay on disk."""
-    # Errors about the labels then name the recording's file.
-    recording = read_signal(entry.signal, entry.signal.name, entry.rate_hz, spill)
-    for suffix in ("_windows.txt", "_states_windows.txt"):
-        if recording.modality and (file := entry.beside(suffix)):
-            recording = lara_annotations.add_windows(recording, file)
-    if file := entry.beside("_steps.csv"):
-        recording = annotations.add_steps(recording, file)
-    elif file := entry.beside("_states.csv"):
-        recording = lara_annotations.add_states(recording, file)
-    if labels:
-        recording = _add_labels(recording, entry)
+def read_entry(
+    entry: Entry, labels: bool = True, spill: bool = False, told: list[str] | None = None
+) -> Recording:
+    """With `spill`, the frames stay on disk. `told` gets lines on how each file was understood."""
+    told, settings = [] if told is None else told, entry.settings
+    if entry.is_folder:
+        recording = _read_sensors(entry, spill, told)
+    elif settings.sensors:
+        raise InputError(f"{entry} is one file, so {INDEX} cannot have STEM=value for it")
+    else:
+        recording = formats.read_signal(entry.signals[0], settings, spill, told)
+    windows = (entry.beside("windows"), entry.beside("states_windows"), *entry.states)
+    for segments in filter(None, windows if recording.modality else ()):
+        if formats.suffix(segments) == ".txt":
+            recording = lara_labels.add_windows(recording, segments)
+    states = [entry.beside("states"), *(f for f in entry.states if formats.suffix(f) == ".csv")]
+    if file := entry.beside("steps"):
+        marked = _read_marked(file, entry, Choice(settings.step_column, "step_column"))
+        recording = annotations.add_steps(recording, marked, settings, told)
+    elif file := next(filter(None, states), None):
+        recording = lara_labels.add_states(recording, file)
+    if file := entry.beside("cycles"):
+        marked = _read_marked(file, entry, Choice(settings.cycle_column, "cycle_column"))
+        recording = annotations.add_cycles(recording, marked, settings, told)
+    if labels and (file := entry.beside("labels")):
+        recording = _add_labels(recording, entry, file, told)
     return dataclasses.replace(recording, name=entry.name, subject=entry.subject)
 
 
-def read_labelled(entry: Entry) -> Recording:
+def read_labelled(entry: Entry, told: list[str] | None = None) -> Recording:
     """Reads an entry of a data set, which must have labels."""
-    recording = read_entry(entry)
+    recording = read_entry(entry, told=told)
     if recording.classes is None:
-        raise InputError(f"{entry.signal} has no {entry.name}_labels.csv beside it")
+        raise InputError(f"{entry} has no {entry.name}_labels.csv beside it")
     return recording
 
 
-def _add_labels(recording: Recording, entry: Entry) -> Recording:
-    if not (file := entry.beside("_labels.csv")):
-        return recording
-    header = read_header(file, keys=("class", *lara_annotations.ONE_HOT_KEYS))
+def _read_sensors(entry: Entry, spill: bool, told: list[str]) -> Recording:
+    settings, read = entry.settings, {}
+    stems = sensors.stems([recording_name(file) for file in entry.signals], entry.name)
+    if unknown := sorted(settings.sensors.keys() - set(map(column_key, stems))):
+        raise InputError(f"{INDEX} names the sensor {unknown[0]}, but {entry} has {listing(stems)}")
+    for stem, file in zip(stems, entry.signals, strict=True):
+        key, own = column_key(stem), list[str]()
+        if key in map(column_key, settings.ignore):
+            continue
+        lists = {
+            field: tuple(column_key(name).removeprefix(key) for name in getattr(settings, field))
+            for field in ("keep", "ignore")
+        }
+        stated = dataclasses.replace(
+            settings, **{"rate_hz": None, **lists, **settings.sensors.get(key, {})}
+        )
+        try:
+            sensor = formats.read_signal(file, stated, True, own)
+        except InputError as error:
+            raise InputError(
+                f"{error} (if this is no sensor, list {stem} under ignore in {INDEX})"
+            ) from None
+        read[stem] = dataclasses.replace(sensor, rate_hz=sensor.rate_hz or settings.rate_hz)
+        told += [f"{stem}: {line}" for line in own]
+    if not read:
+        raise InputError(f"{INDEX} leaves out every sensor of {entry}")
+    return sensors.align(read, settings, entry.name, spill)
+
+
+def _read_marked(file: File, entry: Entry, column: Choice) -> Marked:
+    subject = Choice(entry.settings.labels_subject or entry.subject or None, "labels_subject")
+    return formats.read_marked(file, entry.name, column, subject)
+
+
+def _add_labels(recording: Recording, entry: Entry, file: File, told: list[str]) -> Recording:
+    if recording.modality and formats.suffix(file) == ".csv" and not entry.settings.class_column:
+        header = read_header(file, keys=("class", *lara_labels.ONE_HOT_KEYS))
+        if lara_labels.is_lara_labels(header):
+            return lara_labels.add_labels(recording, file, header)
+    marked = _read_marked(file, entry, Choice(entry.settings.class_column, "class_column"))
+    labelled = annotations.add_labels(recording, marked, entry.settings, told)
     if not recording.modality:
-        return annotations.add_labels(recording, file, header)
-    if lara_annotations.is_lara_labels(header):
-        return lara_annotations.add_labels(recording, file, header)
-    labelled = lara_annotations.in_lara_order(annotations.add_labels(recording, file, header))
+        return labelled
+    labelled = lara_labels.in_lara_order(labelled)
+    if recording.classes is None or not (differ := recording.classes != labelled.classes).any():
+        return labelled
     # `predict` writes both forms, and the user may have corrected either.
-    if recording.classes is not None and (recording.classes != labelled.classes).any():
-        raise InputError(f"{file} and {entry.name}_windows.txt disagree: keep the corrected one")
-    return labelled
+    if labelled.origins is not None and (labelled.origins[differ] == MODEL).all():
+        origins = np.where(differ, PERSON, labelled.origins).astype(np.uint8)
+        return dataclasses.replace(recording, origins=origins)
+    if recording.origins is not None and (recording.origins[differ] == MODEL).all():
+        return labelled
+    raise InputError(f"{file} and {entry.name}_windows.txt disagree: keep the corrected one")

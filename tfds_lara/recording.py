@@ -1,42 +1,22 @@
 """One recording in memory, a frame for each row of its file."""
 
 import dataclasses
-import tempfile
-import threading
 from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from numpy.typing import ArrayLike
 
+from tfds_lara import errors
 from tfds_lara.clock import Clock
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, listing, positions, vocabulary
+from tfds_lara.skeleton import Skeleton
+from tfds_lara.spill import Frames
 
-
-class SpilledFrames:
-    """Frames in a temporary file, sliced like an array, so that their length costs no memory."""
-
-    def __init__(self, blocks: Iterable[Float[np.ndarray, "_ channels"]]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (lives as long as this object)
-        self._position = threading.Lock()
-        self._length = self._width = 0
-        for block in blocks:
-            self._file.write(np.ascontiguousarray(block, np.float32).data)
-            self._length, self._width = self._length + len(block), block.shape[1]
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, rows: slice) -> Float[np.ndarray, "rows channels"]:
-        start, stop, _ = rows.indices(self._length)
-        with self._position:
-            self._file.seek(start * self._width * 4)
-            data = self._file.read(max(stop - start, 0) * self._width * 4)
-        return np.frombuffer(data, np.float32).reshape(-1, self._width)
-
-    def __del__(self) -> None:
-        self._file.close()
+# Who gave a frame its label. In a corrected row of a prediction, the attributes are the model's.
+PERSON, CORRECTED, MODEL = range(3)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,12 +28,14 @@ class Recording:
       classes: indices into `class_names`; -1 is unlabelled, as is LARa's None.
       attributes: zeros and ones, or None if the labels name only classes.
       steps: indices into `step_names`; -1 where the step is not known.
+      origins: `PERSON`, `CORRECTED` or `MODEL` for each frame, if a model labelled any.
+      cycle_starts: the frames at which a scanner's log starts a cycle.
       modality: `mocap`, `mbientlab` or `motionminers` for LARa's formats, else empty.
       notes: what reading passed over.
     """
 
     name: str
-    frames: Float[np.ndarray, "time channels"] | SpilledFrames
+    frames: Frames
     channels: tuple[str, ...]
     subject: str = ""
     rate_hz: float | None = None
@@ -66,6 +48,56 @@ class Recording:
     step_names: tuple[str, ...] = ()
     modality: str = ""
     notes: tuple[str, ...] = ()
+    origins: UInt8[np.ndarray, " time"] | None = None
+    cycle_starts: Int[np.ndarray, " cycles"] | None = None
+    skeleton: Skeleton | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        frames: ArrayLike,
+        labels: Iterable[object] | None = None,
+        rate_hz: float | None = None,
+        channels: Sequence[str] | None = None,
+        subject: str | None = None,
+        steps: Iterable[object] | None = None,
+        *,
+        name: str = "recording",
+    ) -> Self:
+        """A recording from `[time, channels]` values, with NaN for dropouts.
+
+        Args:
+          labels, steps: a name, or None, for each frame. Numbers count as names, and -1 as None.
+          channels: their names; those that differ only in x, y and z are taken as vectors.
+        """
+        array = as_frames(frames, None if channels is None else len(channels))
+        names = tuple(map(str, numbered_channels(array.shape[1]) if channels is None else channels))
+        if len(set(map(column_key, names))) < len(names) or not array.size:
+            raise InputError("frames must not be empty, and each channel needs a name of its own")
+        if rate_hz is not None and not 0 < rate_hz < np.inf:
+            raise InputError(f"rate_hz is {rate_hz}; it must be above 0")
+        fields: dict[str, Any] = {}
+        for what, field, values in (("labels", "class", labels), ("steps", "step", steps)):
+            if values is not None:
+                indices, fields[f"{field}_names"] = numbered(values, what)
+                if len(indices) != len(array):
+                    raise InputError(f"there are {len(indices)} {what} for {len(array)} frames")
+                fields["classes" if field == "class" else what] = indices
+        person, rate_hz = "" if subject is None else str(subject), rate_hz and float(rate_hz)
+        return cls(name, array, names, person, rate_hz, **fields)
+
+    def noted(self, *notes: str) -> Self:
+        return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+    def part(self, rows: slice | np.ndarray, name: str | None = None) -> Self:
+        """Some of the rows, with all that is known about them."""
+        known = {key: getattr(self, key) for key in ("classes", "attributes", "steps", "origins")}
+        fields = {key: values[rows] for key, values in known.items() if values is not None}
+        clock = self.clock and dataclasses.replace(self.clock, seconds=self.clock.seconds[rows])
+        frames, name = self.frames[:][rows], name or self.name
+        return dataclasses.replace(
+            self, name=name, frames=frames, clock=clock, cycle_starts=None, **fields
+        )
 
     @property
     def person(self) -> str:
@@ -93,11 +125,20 @@ def as_frames(frames: ArrayLike, channels: int | None = None) -> Float[np.ndarra
     return np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
 
 
-def numbered(values: Iterable[object]) -> tuple[Int[np.ndarray, " n"], tuple[str, ...]]:
+def numbered_channels(count: int) -> list[str]:
+    return [f"channel_{number + 1}" for number in range(count)]
+
+
+def numbered(values: Iterable[object], what: str) -> tuple[Int[np.ndarray, " n"], tuple[str, ...]]:
     """Indices into the distinct names, and those. None, NaN, -1 and an empty name become -1."""
-    values = list(values)
-    distinct = list(dict.fromkeys(values))
-    texts = ["" if v is None or v != v or v == -1 else str(v).strip() for v in distinct]
-    names = vocabulary(texts)
+    try:
+        items = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        items = [None if item != item or item == -1 else item for item in items]
+        distinct = list(dict.fromkeys(items))
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be one name, or None, for each frame") from None
+    texts = ["" if item is None else str(item).strip() for item in distinct]
+    if len(names := vocabulary(texts)) > errors.MAX_CLASSES:
+        raise InputError(f"{what}: {len(names)} different names; the limit is {errors.MAX_CLASSES}")
     index = dict(zip(distinct, positions(texts, names).tolist(), strict=True))
-    return np.array([index[value] for value in values], np.int32), names
+    return np.array([index[item] for item in items], np.int32), names

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tfds_lara import lara
-from tfds_lara.dataset import SIMULATED_MARK
+from tfds_lara.catalog import SIMULATED_MARK
 from tfds_lara.recording import Recording
 
 _MOCAP = lara.MODALITIES["mocap"]

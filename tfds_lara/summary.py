@@ -1,6 +1,7 @@
 """What is worth knowing about a recording without opening its frames."""
 
 import dataclasses
+import hashlib
 import zlib
 from collections.abc import Sequence
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from tfds_lara.errors import InputError
 from tfds_lara.grid import regrid
-from tfds_lara.recording import Recording, match_columns
+from tfds_lara.identity import fingerprint
+from tfds_lara.names import listing, value_key
+from tfds_lara.recording import CORRECTED, PERSON, Recording, match_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,8 +21,12 @@ class Summary:
     Attributes:
       even_frames: the frames left once dropouts are bridged and gaps cut out.
       statistics: rows of minimum, maximum, mean and variance, a column a channel.
-      codes: each class's index, followed by an attribute vector that it occurs with.
-      checksum: of the frames, times and labels.
+      codes: each class's index, followed by an attribute vector that a person gave it.
+      model_codes: the same where a model gave the vector; -1 - index marks a changed class.
+      checksum: of the frames, the times and the labels' numbers.
+      origins: the first frame and the origin of each run of frames, if a model labelled any.
+      fingerprint: see `identity`.
+      part_of: the recording that it was cut from, if any.
     """
 
     name: str
@@ -36,6 +43,22 @@ class Summary:
     codes: Sequence[Sequence[int]]
     notes: Sequence[str]
     checksum: int
+    fingerprint: Sequence[int] = ()
+    model_codes: Sequence[Sequence[int]] = ()
+    origins: Sequence[Sequence[int]] = ()
+    part_of: str = ""
+
+    @property
+    def digest(self) -> str:
+        """Changes if anything that training reads does, names too."""
+        names = [*self.channels, "", *self.class_frames, "", *self.attribute_names]
+        facts = (
+            self.checksum,
+            self.rate_hz,
+            [list(run) for run in self.origins],
+            [*map(value_key, names)],
+        )
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
     @property
     def person(self) -> str:
@@ -45,12 +68,16 @@ class Summary:
 
 def summarise(recording: Recording, split: str) -> Summary:
     frames, classes = recording.frames[:], recording.classes
-    assert classes is not None
+    if classes is None:
+        raise InputError(f"{recording.name} has no labels")
     labels = classes[:, None].astype(np.int16)
     if recording.attributes is not None:
         labels = np.hstack([labels, recording.attributes])
-    changes = np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1
-    codes = np.unique(labels[[0, *changes]], axis=0)
+    origins = np.full(len(classes), PERSON) if recording.origins is None else recording.origins
+    turns = np.flatnonzero(np.diff(origins.astype(int), prepend=-1))
+    changes = np.union1d(np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1, turns)
+    codes, whose = labels[changes][classes[changes] >= 0], origins[changes][classes[changes] >= 0]
+    codes[whose == CORRECTED, 0] = -1 - codes[whose == CORRECTED, 0]
 
     checksum = 0
     for array in (frames, labels, recording.clock and recording.clock.seconds):
@@ -64,12 +91,15 @@ def summarise(recording: Recording, split: str) -> Summary:
         frames=len(frames),
         even_frames=sum(map(len, grid.stretches)),
         rate_hz=recording.rate_hz,
-        channels=recording.channels,
+        channels=list(recording.channels),
         statistics=_statistics(frames),
         class_frames=_counts(classes, recording.class_names),
         step_frames=_counts(recording.steps, recording.step_names),
-        attribute_names=recording.attribute_names,
-        codes=codes[codes[:, 0] >= 0].tolist(),
+        attribute_names=list(recording.attribute_names),
+        codes=np.unique(codes[whose == PERSON], axis=0).tolist(),
+        model_codes=np.unique(codes[whose != PERSON], axis=0).tolist(),
+        origins=np.stack([turns, origins[turns]], axis=1).tolist() if origins.any() else [],
+        fingerprint=fingerprint(frames, recording.channels),
         notes=[*recording.notes, *grid.notes],
         checksum=checksum,
     )
@@ -89,13 +119,18 @@ def disagreements(summaries: Sequence[Summary]) -> list[str]:
                 match_columns(found, list(wanted), summary.name, what)
             except InputError as error:
                 problems.append(f"{error}, which other recordings have")
+    if (unrated := [s.name for s in summaries if not s.rate_hz]) and len(unrated) < len(summaries):
+        problems.append(
+            f"others have a rate, but not {listing(unrated)}: give rate_hz in recordings.csv"
+        )
     return problems
 
 
 def _statistics(frames: np.ndarray) -> list[list[float]]:
     mean = frames.mean(axis=0, dtype=np.float64)
     if np.isnan(mean).any():
-        mean = np.nanmean(frames, axis=0, dtype=np.float64)
+        counts = (~np.isnan(frames)).sum(axis=0)
+        mean = np.nansum(frames, axis=0, dtype=np.float64) / counts.clip(1)
         frames = np.where(np.isnan(frames), mean.astype(np.float32), frames)
     centred = frames - mean.astype(np.float32)
     variance = np.einsum("tc,tc->c", centred, centred, dtype=np.float64) / len(frames)

@@ -4,8 +4,9 @@ import csv
 import dataclasses
 import io
 import itertools
-from collections.abc import Collection, Iterator, Sequence
-from typing import IO
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import IO, Any, Self
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from tfds_lara.header import LINES_SEARCHED, Header, decode, find_header
 from tfds_lara.names import unescape
 
 _BLOCK_BYTES = 2**24
+_HEADER_BYTES, _FEWEST_LINES = 2**15, 36
+_NEXT_SECTION = re.compile(rb"(?:^|\n)[,;\t ]*\r?\n(?=[A-Za-z])")
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -33,6 +36,18 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
+    @classmethod
+    def of(
+        cls, file: str, names: Sequence[str], rows: Sequence[Sequence[object]], lines: Sequence[int]
+    ) -> Self:
+        """A table of text, from another form of file."""
+        schema = {str(column): pl.String for column in range(len(names))}
+        cells = pl.DataFrame([list(map(str, row)) for row in rows], schema, orient="row")
+        return cls(Header(file, tuple(names), ",", False, (), 0), cells, np.array(lines, np.int64))
+
+    def rows(self, kept: Bool[np.ndarray, " rows"]) -> Self:
+        return dataclasses.replace(self, cells=self.cells.filter(kept), lines=self.lines[kept])
+
     def error(self, row: int, column: int, problem: str) -> InputError:
         name, value = self.header.names[column], str(self.cells[row, column])[:60]
         place = f"{self.header.file}, row {self.lines[row]}, column '{name or column + 1}'"
@@ -44,19 +59,21 @@ class Table:
             raise self.error(int(bad.argmax()), column, problem)
 
     def text(self, column: int) -> list[str]:
-        return [unescape(cell) for cell in self.cells[:, column].to_list()]
+        return [unescape(cell or "") for cell in self.cells[:, column].to_list()]
 
     def numbers(self, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
         """The columns as a matrix, with NaN for missing values."""
         cells = self.cells[:, list(columns)]
-        if cells.dtypes[0] != pl.String:
+        if pl.String not in cells.dtypes:
             return cells.to_numpy()
+        cells = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
         text = pl.all().str.replace("\N{MINUS SIGN}", "-", literal=True)
         if self.header.separator != ",":
             text = text.str.replace(",", ".", literal=True)
         values = cells.select(text.cast(pl.Float64, strict=False)).to_numpy()
-        for row, position in np.argwhere(~(np.abs(values) <= np.finfo(np.float32).max)).tolist():
-            if cells[row, position].lower() not in _MISSING:
+        if (odd := ~(np.abs(values) <= np.finfo(np.float32).max)).any():
+            odd &= ~cells.select(pl.all().str.to_lowercase().is_in(_MISSING)).to_numpy()
+            for row, position in np.argwhere(odd)[:1].tolist():
                 raise self.error(row, columns[position], "is not a finite number")
         if self.header.decimal_comma:
             dotted = cells.select(pl.all().str.contains(".", literal=True)).to_numpy()
@@ -73,14 +90,22 @@ class Table:
         return values.astype(np.int64)
 
 
-def read_header(file: File, keys: Collection[str] = ()) -> Header:
+def read_header(file: File, keys: Collection[str] = (), skip: int = 0) -> Header:
+    """The first header after `skip` lines."""
     with file.open() as stream:
-        return find_header(_first_lines(stream, LINES_SEARCHED), str(file), keys)
+        lines, size = [], 0
+        for line in itertools.islice(read_lines(stream), skip, skip + LINES_SEARCHED):
+            lines.append(line)
+            if (size := size + len(line)) > _HEADER_BYTES and len(lines) >= _FEWEST_LINES:
+                break
+    header = find_header(lines, str(file), keys)
+    return dataclasses.replace(header, lines=header.lines + skip)
 
 
 def read_table(file: File, header: Header, numeric: Collection[int] = ()) -> Table:
     """Reads a whole file of labels, steps or recordings."""
-    blocks = list(read_blocks(file, header, numeric, limit=errors.MAX_ANNOTATION_BYTES))
+    types = dict.fromkeys(numeric, pl.Float32)
+    blocks = list(read_blocks(file, header, types, errors.MAX_ANNOTATION_BYTES))
     blocks = blocks or [parse_rows(b"", header, header.lines)]
     if any(block.cells.schema != blocks[0].cells.schema for block in blocks):
         return read_table(file, header)
@@ -91,15 +116,14 @@ def read_table(file: File, header: Header, numeric: Collection[int] = ()) -> Tab
 def read_blocks(
     file: File,
     header: Header,
-    numeric: Collection[int],
-    dtype: type[pl.DataType] = pl.Float32,
+    types: Mapping[int, type[pl.DataType]],
     limit: int = errors.MAX_FILE_BYTES,
 ) -> Iterator[Table]:
-    """Reads a file some megabytes at a time. `numeric` names the columns to expect numbers in."""
+    """Reads a file some megabytes at a time. `types` has the columns to expect numbers in."""
     lines, size = header.lines, 0
     with file.open() as stream:
         file.check_size(limit)
-        _first_lines(stream, header.lines)
+        next(itertools.islice(read_lines(stream), header.lines, header.lines), None)
         while data := stream.read(_BLOCK_BYTES):
             rest = stream.readline(errors.MAX_LINE_BYTES)
             if len(rest) == errors.MAX_LINE_BYTES:
@@ -107,7 +131,15 @@ def read_blocks(
             data += rest
             size += len(data)
             file.check_size(limit, size)
-            table = _parse_clean_numbers(data, header, lines, numeric, dtype) if numeric else None
+            if header.separator == " ":
+                data = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", data))
+            table = _parse_clean_numbers(data, header, lines, types) if types else None
+            if table is None and header.sections and (end := _NEXT_SECTION.search(data)):
+                data = data[: end.start()]
+                yield _parse_clean_numbers(data, header, lines, types) or parse_rows(
+                    data, header, lines
+                )
+                return
             if table is None:
                 table = parse_rows(data, header, lines)
             lines += len(table) + table.empty_rows
@@ -115,7 +147,7 @@ def read_blocks(
 
 
 def parse_rows(data: bytes, header: Header, lines_before: int) -> Table:
-    """Parses rows as text, passing over empty rows and refusing ragged ones."""
+    """Parses rows as text. It passes over empty ones and repeated headers, and refuses ragged."""
     text = io.StringIO(decode(data, header.file, lines_before), newline="")
     reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
     width = len(header.names)
@@ -123,7 +155,7 @@ def parse_rows(data: bytes, header: Header, lines_before: int) -> Table:
     rows, lines = [], []
     try:
         for cells in reader:
-            if not any(map(str.strip, cells)):
+            if not any(map(str.strip, cells)) or (named > 1 and tuple(cells) == header.names):
                 continue
             lines.append(lines_before + reader.line_num)
             if len(cells) < named or any(map(str.strip, cells[named:])):
@@ -139,35 +171,34 @@ def parse_rows(data: bytes, header: Header, lines_before: int) -> Table:
 
 
 def _parse_clean_numbers(
-    data: bytes,
-    header: Header,
-    lines_before: int,
-    numeric: Collection[int],
-    dtype: type[pl.DataType],
+    data: bytes, header: Header, lines_before: int, types: Mapping[int, type[pl.DataType]]
 ) -> Table | None:
     """Polars' reader, many times faster than `parse_rows`. None if any row needs a closer look."""
-    if header.decimal_comma and b"." in data:
+    schema = {str(column): types.get(column, pl.String) for column in range(len(header.names))}
+    marks: dict[str, Any] = {"separator": header.separator, "decimal_comma": header.decimal_comma}
+    if header.decimal_comma and b"." in data and len(types) == len(schema):
         return None
-    schema = {str(c): dtype if c in numeric else pl.String for c in range(len(header.names))}
     try:
-        cells = pl.read_csv(
-            data,
-            has_header=False,
-            schema=schema,
-            separator=header.separator,
-            decimal_comma=header.decimal_comma,
-        )
+        cells = pl.read_csv(data, has_header=False, schema=schema, **marks)
     except pl.exceptions.PolarsError:
         return None
-    for column, (name, gaps) in enumerate(
-        zip(header.names, cells.null_count().row(0), strict=True)
+    nulls = cells.null_count().row(0)
+    if any(
+        not name and nulls[column] < len(cells)
+        for column, name in enumerate(header.names)
+        if column
     ):
-        if gaps != (0 if name or column == 0 else len(cells)):
-            return None
-    if cells.select(pl.any_horizontal(pl.col(dtype).is_infinite().any())).item():
+        return None
+    # Polars fills a short or empty row with nulls, as it does an empty cell.
+    if nulls[-1] and (
+        data.count(header.separator.encode()) != len(cells) * (len(schema) - 1)
+        or (all(nulls) and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item())
+    ):
+        return None
+    if cells.select(pl.any_horizontal(pl.col(pl.Float32, pl.Float64).is_infinite().any())).item():
         return None
     return Table(header, cells, lines_before + 1 + np.arange(len(cells)))
 
 
-def _first_lines(stream: IO[bytes], count: int) -> list[bytes]:
-    return list(itertools.islice(iter(lambda: stream.readline(errors.MAX_LINE_BYTES), b""), count))
+def read_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.readline(errors.MAX_LINE_BYTES), b"")

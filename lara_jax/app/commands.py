@@ -10,10 +10,16 @@ from lara_jax.app.compilations import keep_compilations
 from tfds_lara.errors import InputError
 
 
-def check(data: Path, modality: str) -> int:
+def check(data: Path, modality: str, pictures: Path | None) -> int:
     from tfds_lara.check import check as check_source
 
-    lines, problems = check_source(data, modality)
+    if pictures:
+        from lara_jax.app.pages.picture import draw
+
+        lines, problems = check_source(data, modality, look=lambda one: draw(one, pictures))
+        lines.append(f"drew each recording in {pictures}")
+    else:
+        lines, problems = check_source(data, modality)
     print(*lines, "", *(f"problem: {problem}" for problem in problems), sep="\n")
     print(f"{len(problems)} problem(s)" if problems else "no problems")
     return int(bool(problems))
@@ -75,10 +81,18 @@ def predict(files: list[Path], workdir: str, out: Path | None, **options: Any) -
     return int(bool(predict_files(recognizer, files, out, **options)))
 
 
+def papers(config: str, overrides: dict[str, str], data: Path, workdir: str) -> None:
+    keep_compilations()
+    from lara_jax.app.papers import reproduce
+    from lara_jax.config import load
+
+    print(reproduce(load(config, overrides), data, workdir))
+
+
 def import_torch(files: list[Path], **options: Any) -> None:
     from lara_jax.app.torch_import import import_checkpoint
 
-    import_checkpoint(*files, **options)
+    import_checkpoint(files[0], **options)
 
 
 def demo(workdir: Path) -> None:

@@ -17,6 +17,7 @@ from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
 from lara_jax.training.loop import train
 from tfds_lara.errors import InputError
+from tfds_lara.splits import for_training
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,14 +60,20 @@ def cross_validate(
         Workdir(workdir).path,
     )
     people = sorted({summary.person for summary in dataset.summaries})
+    # A model's labels are no truth, so those who have some train in every fold.
+    taught = {summary.person: "train" for summary in dataset.summaries if summary.origins}
+    people = [person for person in people if person not in taught]
     found: dict[str, list[DecoderScores]] = {}
     for fold, splits in enumerate(
         deal_folds(people, folds, config.split_seed) if folds else [None]
     ):
         for seed in range(config.seed, config.seed + seeds):
             directory = root / (f"fold{fold}_" * bool(folds) + f"seed{seed}")
-            seeded, part = copy.deepcopy(config), dataset.with_splits(splits) if splits else dataset
-            seeded.seed = seed
+            seeded, part = (
+                copy.deepcopy(config),
+                dataset.with_splits(splits | taught) if splits else dataset,
+            )
+            seeded.seed, part = seed, for_training(part, config.split_seed)
             train(seeded, directory, part)
             scores = evaluate(directory, part, paper=paper)
             step_free = scores.decoders[scores.default_decoder_without_steps]

@@ -11,7 +11,7 @@ from lara_jax.recognizer import Recognizer
 from lara_jax.store.workdir import Workdir
 from lara_jax.training.loop import train
 from tfds_lara import lara
-from tfds_lara.dataset import SIMULATED_MARK
+from tfds_lara.catalog import SIMULATED_MARK
 from tfds_lara.simulate import write_shift
 
 _log = logging.getLogger(__name__)

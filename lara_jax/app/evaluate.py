@@ -19,10 +19,11 @@ from lara_jax.run import Run
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
 from lara_jax.training.fit import decoders_for, known_steps
-from tfds_lara.dataset import Dataset, describe_splits
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.names import listing, positions
+from tfds_lara.splits import describe_splits
 from tfds_lara.tables import read_header, read_table
 
 _log = logging.getLogger(__name__)
@@ -52,9 +53,9 @@ def evaluate(
     spec, run = directory.read_run()
     with directory.locked() if refit else contextlib.nullcontext():
         model, identity = directory.read_model(spec)
-        dataset, notes = _open(run, data), []
+        dataset, notes = _open(run, data, spec.class_names, fitting=refit)
         if not dataset.split(split):
-            raise InputError(f"the data has no {split} recordings")
+            raise InputError("\n".join([f"the data has no {split} recordings", *notes]))
         decoders = directory.read_decoders(spec, identity, quiet=True)
         unfitted = not decoders.validation_accuracy and dataset.split("validation")
         if refit or transitions or unfitted:
@@ -68,7 +69,9 @@ def evaluate(
 
         outputs = run_split(model, dataset, split, decoders.step_names)
         if outputs is None or (outputs.classes < 0).all():
-            raise InputError(f"the {split} split has no labelled window of {spec.window} frames")
+            raise InputError(
+                f"the {split} split has no window of {spec.window} frames that a person labelled"
+            )
         scores = score(spec, decoders, outputs)
         scores = dataclasses.replace(
             scores,
@@ -82,6 +85,7 @@ def evaluate(
             step_noise=experiments.step_noise(decoders, outputs) if step_noise else None,
         )
         if refit:
+            directory.write_run(spec, run.refitted(dataset))
             directory.write_decoders(decoders, identity)
 
     windows = Observations(outputs.windows.logits, outputs.windows.starts)
@@ -99,14 +103,23 @@ def evaluate(
     return scores
 
 
-def _open(run: Run, data: str | os.PathLike[str] | Dataset | None) -> Dataset:
-    if isinstance(data, Dataset):
-        return data
-    dataset = tfds_lara.prepare(data or run.source, run.modality, run.config.get("split_seed", 0))
-    if (dataset.dealt and run.splits) or (run.dealt and dataset.source == run.source):
-        # Dealing again could put someone whom the network has seen among the test people.
-        return dataset.with_splits({person: splits[0] for person, splits in run.splits.items()})
-    return dataset
+def _open(
+    run: Run,
+    data: str | os.PathLike[str] | Dataset | None,
+    class_names: Sequence[str],
+    fitting: bool,
+) -> tuple[Dataset, list[str]]:
+    """The data, with all that shaped the model in the split in which it did, and notes on that."""
+    if not isinstance(data, Dataset):
+        if data is None and run.source is None and not run.downloaded:
+            raise InputError("this model names no data of its own: give --data")
+        data = tfds_lara.prepare(data or run.source, run.modality, run.split_seed)
+    placed = run.placed(data, class_names, fitting)
+    lost = {s.name for s in data.split("test")} - {
+        s.part_of or s.name for s in placed.split("test")
+    }
+    note = f"not scored as test data, as they shaped the model: {listing(sorted(lost))}"
+    return placed, [note] * bool(lost and not (fitting and data.dealt))
 
 
 def _read_allowed(path: Path, step_names: Sequence[str]) -> list[tuple[str, ...]]:
@@ -124,4 +137,4 @@ def _caveats(run: Run, dataset: Dataset, split: str) -> list[str]:
     notes = [simulated] * dataset.simulated + describe_splits(dataset.summaries)
     if split != "test":
         notes.append(f"the {split} split shaped the model, so its scores flatter it")
-    return notes
+    return notes + (run.caveats(dataset.split(split)) if split == "test" else [])

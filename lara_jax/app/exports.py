@@ -10,8 +10,11 @@ import polars as pl
 from lara_jax.app.pages.tables import to_csv
 from lara_jax.segments import Segment
 from lara_jax.spec import ModelSpec
+from lara_jax.study.figures import NO_SIGNAL
 from tfds_lara import lara
 from tfds_lara.clock import Clock
+from tfds_lara.formats.annotations import LABELLED_BY, PREDICTED
+from tfds_lara.formats.lara_labels import MODEL_MARK
 from tfds_lara.recording import Recording
 
 _COLUMNS = {
@@ -23,9 +26,13 @@ _COLUMNS = {
     "confidence": pl.Float64,
     "step": pl.String,
 }
+# They tell the model's rows from those that a person has corrected.
+_MARKS = {LABELLED_BY: pl.String, PREDICTED: pl.String}
 
 
-def export(spec: ModelSpec, recording: Recording, segments: Sequence[Segment]) -> dict[str, bytes]:
+def export(
+    spec: ModelSpec, name: str, recording: Recording, segments: Sequence[Segment]
+) -> dict[str, bytes]:
     """The files' contents by their names."""
     rows: list[tuple[Any, ...]] = [
         (
@@ -36,11 +43,13 @@ def export(spec: ModelSpec, recording: Recording, segments: Sequence[Segment]) -
             s.end,
             round(s.confidence, 4),
             s.step,
-            *(int(name in s.attributes) for name in spec.attribute_names),
+            *(int(one in s.attributes) for one in spec.attribute_names),
+            "model",
+            s.activity or NO_SIGNAL,
         )
         for s in segments
     ]
-    schema = _COLUMNS | dict.fromkeys(spec.attribute_names, pl.UInt8)
+    schema = _COLUMNS | dict.fromkeys(spec.attribute_names, pl.UInt8) | _MARKS
     parquet = io.BytesIO()
     pl.DataFrame(rows, schema, orient="row").write_parquet(parquet)
     clock = recording.clock or Clock(np.empty(0))
@@ -54,10 +63,10 @@ def export(spec: ModelSpec, recording: Recording, segments: Sequence[Segment]) -
         lara.ATTRIBUTES,
     ):
         files["windows.txt"] = "".join(map(_window, segments)).encode()
-    return {f"{recording.name}_{suffix}": data for suffix, data in files.items()}
+    return {f"{name}_{suffix}": data for suffix, data in files.items()}
 
 
 def _window(segment: Segment) -> str:
     label = lara.CLASSES.index(segment.activity) if segment.activity else lara.NONE_CLASS
     flags = [int(name in segment.attributes) for name in lara.ATTRIBUTES]
-    return f"({segment.start_frame}, {segment.end_frame}, {label}, {flags})\n"
+    return f"({segment.start_frame}, {segment.end_frame}, {label}, {flags}){MODEL_MARK}\n"

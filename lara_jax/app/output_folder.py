@@ -1,44 +1,105 @@
-"""A folder of predictions, in which nothing of the user's is ever overwritten."""
+"""A folder of predictions, in which nothing is lost and nothing is stale."""
 
+import contextlib
 import hashlib
-from collections.abc import Mapping
+import itertools
+import json
+import logging
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
-from lara_jax.store import files as storage
+import filelock
+
+from lara_jax.store import files
 from tfds_lara.errors import InputError
-from tfds_lara.files import find, folder
+from tfds_lara.files import folder
+from tfds_lara.names import value_key
+
+EARLIER = "earlier"
+
+_JOURNAL, _FORMAT_1_RECORD = ".predictions.jsonl", ".predictions.json"
+_log = logging.getLogger(__name__)
 
 
 class OutputFolder:
-    """Remembers a digest of what it writes, and replaces a file only if that is still unchanged."""
+    """Keeps a journal of what it writes, and of which input each file is about.
+
+    A file that someone else wrote or changed is never touched. One of ours that is about other
+    input is not replaced but moved, into `earlier/1`, `earlier/2` and so on.
+    """
 
     def __init__(self, path: Path) -> None:
-        path.mkdir(parents=True, exist_ok=True)
-        self.path, self._record = path, path / ".predictions.json"
-        self._digests: dict[str, list[str]] = (
-            storage.read_json(self._record) if self._record.exists() else {}
+        self.path, self._known = path, dict[tuple[str, str], str]()
+        if (path / _FORMAT_1_RECORD).exists():
+            for name, digests in files.read_json(path / _FORMAT_1_RECORD).items():
+                self._known |= {(name, digest): "" for digest in digests}
+        for line in (
+            (path / _JOURNAL).read_text().splitlines() if (path / _JOURNAL).exists() else ()
+        ):
+            with contextlib.suppress(ValueError):  # A kill can cut a line off.
+                name, digest, subject = json.loads(line)
+                self._known[name, digest] = subject
+        self._existing = (
+            {key: file.path for key, file in folder(path).items()} if path.is_dir() else {}
         )
+        self._names = {name for name, _ in self._known}
+        self._aside: Path | None = None
+
+    @classmethod
+    @contextlib.contextmanager
+    def locked(cls, path: Path) -> Iterator["OutputFolder"]:
+        """A second command waits its turn."""
+        path.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path / ".lock"):
+            yield cls(path)
+
+    def wrote(self, name: str) -> bool:
+        """Whether it ever wrote a file of this name."""
+        return name in self._names
 
     def check(self, *names: str) -> None:
         """Refuses names that are taken, also in another letter case or gzipped."""
-        existing = folder(self.path)
-        for name in names:
-            if (file := find(existing, name)) and _digest(
-                file.path.read_bytes()
-            ) not in self._digests.get(file.name, ()):
+        for key in (value_key(name + packed) for name in names for packed in ("", ".gz")):
+            if (path := self._existing.get(key)) and self._subject(path) is None:
                 raise InputError(
-                    f"{file} is not an unchanged prediction, so it stays: choose another --out"
+                    f"{path} is not an unchanged prediction, so it stays: choose another --out"
                 )
 
-    def write(self, files: Mapping[str, bytes]) -> None:
-        self.check(*files)
-        # The digest before stays valid, in case this run dies between the record and the file.
-        for name, data in files.items():
-            old = [_digest((self.path / name).read_bytes())] if (self.path / name).exists() else []
-            self._digests[name] = [*old, _digest(data)]
-        storage.write_json(self._record, self._digests)
-        for name, data in files.items():
-            storage.write_bytes(self.path / name, data)
+    def write(
+        self, contents: Mapping[str, bytes], subject: str, supersedes: Collection[str] = ()
+    ) -> None:
+        """Writes files about `subject`. `supersedes` are patterns of others that would be stale."""
+        self.check(*contents)
+        stale = [
+            path
+            for pattern in supersedes
+            for path in self.path.glob(pattern)
+            if self.wrote(path.name)
+        ]
+        replaced = filter(None, (self._existing.get(value_key(name)) for name in contents))
+        for path in dict.fromkeys([*stale, *replaced]):
+            if self._subject(path) != subject or path.name not in contents:
+                self._set_aside(path)
+        with (self.path / _JOURNAL).open("a") as journal:
+            for name, data in contents.items():
+                self._known[name, _digest(data)] = subject
+                journal.write("\n" + json.dumps([name, _digest(data), subject]))
+        for name, data in contents.items():
+            files.write_bytes(self.path / name, data)
+            self._existing[value_key(name)] = self.path / name
+
+    def _subject(self, path: Path) -> str | None:
+        """None if the file is not as we wrote it."""
+        return self._known.get((path.name, _digest(path.read_bytes())))
+
+    def _set_aside(self, path: Path) -> None:
+        if not self._aside:
+            places = (self.path / EARLIER / str(number) for number in itertools.count(1))
+            self._aside = next(place for place in places if not place.exists())
+            self._aside.mkdir(parents=True)
+            _log.info("moved earlier results, which this command would replace, to %s", self._aside)
+        path.rename(self._aside / path.name)
+        self._existing.pop(value_key(path.name), None)
 
 
 def _digest(data: bytes) -> str:

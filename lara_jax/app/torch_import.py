@@ -1,6 +1,7 @@
-"""Turns a checkpoint of the LARa authors' PyTorch tCNN into a workdir."""
+"""Turns a checkpoint of the LARa authors' PyTorch tCNN or tCNN-IMU into a workdir."""
 
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,21 @@ import numpy as np
 from lara_jax.model import Model
 from lara_jax.run import Run
 from lara_jax.spec import ModelSpec
-from lara_jax.store import format_1
 from lara_jax.store.workdir import Workdir
 from lara_jax.training import codebook as codebooks
 from tfds_lara import lara
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.names import column_key, listing
+from tfds_lara.recording import match_columns
 from tfds_lara.tables import read_header, read_table
 
 SCALING_FILE = "pretrained_scaling.csv"
 CODEBOOK_FILE = "atts_per_class_lara.txt"
 
-_CONVOLUTIONS = ("conv1_1", "conv1_2", "conv2_1", "conv2_2")
-_DENSE = {"fc3": "sliding", "fc4": "hidden", "fc5": "head"}
+_CONVOLUTIONS = ("1_1", "1_2", "2_1", "2_2")
 _SUPPORTED = {
-    "network": ("cnn",),
+    "network": ("cnn", "cnn_imu"),
     "output": ("attribute", "softmax"),
     "fully_convolutional": ("FC",),
     "aggregate": ("FC",),
@@ -35,7 +35,11 @@ _log = logging.getLogger(__name__)
 
 
 def import_checkpoint(
-    file: Path, workdir: Path, scaling: Path | None = None, codebook: Path | None = None
+    file: Path,
+    workdir: str | Path,
+    scaling: Path | None = None,
+    codebook: Path | None = None,
+    rate_hz: float | None = None,
 ) -> None:
     """Writes a workdir that `eval` and `Recognizer` use like any other.
 
@@ -43,6 +47,7 @@ def import_checkpoint(
       scaling: a CSV file of `channel,min,max` in the network's order; by default `SCALING_FILE`
         beside the checkpoint.
       codebook: by default the checkpoint's `att_rep`, or else `CODEBOOK_FILE` beside it.
+      rate_hz: that of its training data; needed unless its window is a second of LARa's.
     """
     directory = Workdir(workdir)
     directory.check_new()
@@ -69,28 +74,49 @@ def import_checkpoint(
         raise InputError(
             f"{file} has {outputs} outputs, which are neither LARa's attributes nor its classes"
         )
-    filters, _, taps, _ = weights["conv1_1.weight"].shape
+    window, usual_hz = int(config["sliding_window_length"]), lara.MODALITIES[modality].rate_hz
+    if not (rate_hz or 0) > 0 and (window != usual_hz or rate_hz is not None):
+        raise InputError(
+            f"{file} has a window of {window} frames and does not hold its rate: give --rate-hz. "
+            f"The authors trained such windows at {window} Hz; LARa has {usual_hz:g} Hz"
+        )
+    limbs = lara.MODALITIES[modality].limbs if config.get("network") == "cnn_imu" else {}
+    branches = {
+        f"_{limb}": match_columns(channels, own, "", "channel") for limb, own in limbs.items()
+    }
+    branches = branches or {"": list(range(len(channels)))}
+    _check_layers(weights, list(branches), file)
+    if limbs and modality == "mocap":
+        # On motion capture, their code runs the left arm's first convolution for every limb.
+        weights |= {
+            f"conv_{limb}_1_1.{part}": weights[f"conv_LA_1_1.{part}"]
+            for limb in limbs
+            for part in ("weight", "bias")
+        }
+    first = next(iter(branches))
+    filters, _, taps, _ = weights[f"{_convolution(first, '1_1')}.weight"].shape
     settings = {
-        "window": int(config["sliding_window_length"]),
-        "stride": int(config.get("sliding_window_step", 25 if modality == "mocap" else 12)),
+        "window": window,
+        "stride": int(config.get("sliding_window_step", 25 if window == 200 else 12)),
         "filters": filters,
         "taps": taps,
-        "units": [len(weights["fc3.bias"]), len(weights["fc4.bias"])],
+        "units": [len(weights[f"fc3{first}.bias"]), len(weights["fc4.bias"])],
+        "limbs": list(branches.values()),
     }
     spec = ModelSpec(
-        network="tcnn",
+        network="tcnn_imu" if limbs else "tcnn",
         settings=settings,
         channels=channels,
-        rate_hz=lara.MODALITIES[modality].rate_hz,
+        rate_hz=rate_hz or usual_hz,
         class_names=lara.CLASSES,
         attribute_names=lara.ATTRIBUTES if has_attributes else (),
         heads={"attributes" if has_attributes else "classes": outputs},
         codes=_codebook(file, codebook, codes) if has_attributes else _own_attributes(),
         offset=lowest.tolist(),
         scale=(highest - lowest).tolist(),
-        clip=0.99,
+        clip=0.99 if modality == "mocap" else 1.0,
     )
-    model = Model.from_arrays(spec, _convert(weights, filters, len(channels), file))
+    model = Model.from_arrays(spec, _convert(weights, branches, file))
     with directory.locked():
         directory.write_model(model)
         directory.write_run(spec, Run(modality=modality))
@@ -134,35 +160,53 @@ def _load(file: Path) -> tuple[Mapping[str, Any], dict[str, np.ndarray], Any]:
             )
     if missing := [field for field in ("output", "sliding_window_length") if field not in config]:
         raise InputError(f"{file} lacks {listing(missing)} in its network_config")
-    wanted = {
-        f"{layer}.{part}" for layer in (*_CONVOLUTIONS, *_DENSE) for part in ("weight", "bias")
-    }
-    if different := sorted(wanted ^ set(content["state_dict"])):
-        raise InputError(f"{file} is not the plain cnn: it differs in {listing(different)}")
     weights = {
         name: tensor.detach().float().numpy() for name, tensor in content["state_dict"].items()
     }
+    if not {"fc4.bias", "fc5.bias"} <= weights.keys():
+        raise InputError(f"{file} lacks the layers fc4 and fc5")
     return config, weights, content.get("att_rep")
 
 
-def _convert(
-    weights: Mapping[str, np.ndarray], filters: int, channels: int, file: Path
-) -> dict[str, np.ndarray]:
-    arrays = {}
-    for index, layer in enumerate(_CONVOLUTIONS):
-        arrays[f"convolutions/{index}/kernel"] = weights[f"{layer}.weight"][..., 0].T
-        arrays[f"convolutions/{index}/bias"] = weights[f"{layer}.bias"]
-    for layer, name in _DENSE.items():
-        arrays[f"{name}/kernel"], arrays[f"{name}/bias"] = (
-            weights[f"{layer}.weight"].T,
-            weights[f"{layer}.bias"],
+def _convolution(branch: str, number: str) -> str:
+    return f"conv{branch}_{number}" if branch else f"conv{number}"
+
+
+def _check_layers(weights: Mapping[str, np.ndarray], branches: list[str], file: Path) -> None:
+    layers = ["fc4", "fc5", *(f"fc3{branch}" for branch in branches)]
+    layers += [_convolution(branch, number) for branch in branches for number in _CONVOLUTIONS]
+    wanted = {f"{layer}.{part}" for layer in layers for part in ("weight", "bias")}
+    # With three inertial units, their tCNN-IMU may still hold layers for the legs, unused.
+    others = {
+        name for name in weights.keys() - wanted if not (branches[0] and re.search("_[LR]L", name))
+    }
+    if different := sorted((wanted - weights.keys()) | others):
+        raise InputError(
+            f"{file} is not the network that it names: it differs in {listing(different)}"
         )
-    units, inputs = weights["fc3.weight"].shape
-    if inputs % (filters * channels):
-        raise InputError(f"{file}: fc3 does not fit {filters} filters on {channels} channels")
-    # Their input is flattened as (filter, time, channel), and ours as (channel, time, filter).
-    arrays["sliding/kernel"] = weights["fc3.weight"].reshape(units, filters, -1, channels).T
-    return {format_1.weight_name(name): array for name, array in arrays.items()}
+
+
+def _convert(
+    weights: Mapping[str, np.ndarray], branches: Mapping[str, list[int]], file: Path
+) -> dict[str, np.ndarray]:
+    layers = {"fc4": "encoder/hidden", "fc5": "heads/dense"}
+    kernels = {layer: weights[f"{layer}.weight"].T for layer in layers}
+    for place, (branch, channels) in enumerate(branches.items()):
+        for index, number in enumerate(_CONVOLUTIONS):
+            layers[layer := _convolution(branch, number)] = (
+                f"encoder/branches/{place}/convolutions/{index}"
+            )
+            kernels[layer] = weights[f"{layer}.weight"][..., 0].T
+        dense, filters = weights[f"fc3{branch}.weight"], kernels[layer].shape[-1]
+        if dense.shape[1] % (filters * len(channels)):
+            raise InputError(
+                f"{file}: fc3{branch} does not fit {filters} filters on {len(channels)} channels"
+            )
+        # Their input is flattened as (filter, time, channel), and ours as (channel, time, filter).
+        layers[f"fc3{branch}"] = f"encoder/branches/{place}/sliding"
+        kernels[f"fc3{branch}"] = dense.reshape(len(dense), filters, -1, len(channels)).T
+    arrays = {f"{name}/kernel": kernels[layer] for layer, name in layers.items()}
+    return arrays | {f"{name}/bias": weights[f"{layer}.bias"] for layer, name in layers.items()}
 
 
 def _read_scaling(path: Path, checkpoint: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -180,15 +224,19 @@ def _read_scaling(path: Path, checkpoint: Path) -> tuple[list[str], np.ndarray, 
 
 def _codebook(file: Path, path: Path | None, stored: Any) -> list[list[int]]:
     if path is None and stored is not None:
-        codes = np.asarray(stored).astype(int)
+        codes = np.array(stored, float, ndmin=2)
+        # The authors' metrics scale each vector to unit length in place.
+        peaks = codes[:, 1:].max(axis=1, keepdims=True, initial=0)
+        codes[:, 1:] = (codes[:, 1:] / np.where(peaks > 0, peaks, 1)).round(4)
         if (
             codes.shape[1:] != (1 + len(lara.ATTRIBUTES),)
             or not np.isin(codes[:, 1:], (0, 1)).all()
+            or not np.isin(codes[:, 0], range(lara.NONE_CLASS + 1)).all()
         ):
             raise InputError(
                 f"{file}: att_rep is not a class and {len(lara.ATTRIBUTES)} zeros and ones a row"
             )
-        return np.unique(codes[codes[:, 0] < lara.NONE_CLASS], axis=0).tolist()
+        return np.unique(codes[codes[:, 0] < lara.NONE_CLASS], axis=0).astype(int).tolist()
     if path is None and not file.with_name(CODEBOOK_FILE).exists():
         raise InputError(
             f"{file} has no att_rep: give the authors' {CODEBOOK_FILE} with --codebook"

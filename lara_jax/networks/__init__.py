@@ -6,6 +6,6 @@ from lara_jax.networks.base import Encoder, Network
 from lara_jax.networks.tcn import TCN
 from lara_jax.networks.tcnn import TCNN
 
-ENCODERS: dict[str, Callable[..., Encoder]] = {"tcnn": TCNN, "tcn": TCN}
+ENCODERS: dict[str, Callable[..., Encoder]] = {"tcnn": TCNN, "tcnn_imu": TCNN, "tcn": TCN}
 
 __all__ = ["ENCODERS", "TCN", "TCNN", "Encoder", "Network"]

@@ -15,7 +15,7 @@ def by_name(tree: Any) -> dict[str, Any]:
 def filled(shapes: _Tree, arrays: Mapping[str, Any]) -> _Tree:
     """The tree of `shapes`, with the arrays of the same names as its leaves."""
 
-    def fetch(path: jax.tree_util.KeyPath, wanted: jax.ShapeDtypeStruct) -> Any:
+    def fetch(path: jax.tree_util.KeyPath, wanted: Any) -> Any:
         name = _name(path)
         if name not in arrays or arrays[name].shape != wanted.shape:
             raise ValueError(f"the stored weights do not fit the network at '{name}'")

@@ -13,13 +13,15 @@ def run_fields(fields: dict[str, Any]) -> dict[str, Any]:
     sizes = {"attributes": spec.pop("attribute_outputs"), "classes": spec.pop("class_outputs")}
     spec["heads"] = {name: size for name, size in sizes.items() if size}
     spec["codes"], spec["clip"] = spec.pop("codebook"), 0.99 if spec["clip"] else None
-    return fields | {"spec": spec}
+    return fields | {"spec": spec, "downloaded": fields["source"] is None}
 
 
 def weight_name(name: str) -> str:
     """Today's name of a weight. Today's names stay."""
     name = re.sub(r"^(convolutions|sliding)/", r"branches/0/\1/", name)
-    return re.sub(r"^(?!encoder/|heads/)", "encoder/", re.sub("^head/", "heads/dense/", name))
+    return re.sub(
+        r"^(?!encoder/|heads/|exported/)", "encoder/", re.sub("^head/", "heads/dense/", name)
+    )
 
 
 def old_weight_name(name: str) -> str:

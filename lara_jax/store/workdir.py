@@ -79,7 +79,7 @@ class Workdir:
                     f"{FORMAT_VERSION}: upgrade lara-jax"
                 )
             fields = format_1.run_fields(fields) if version == 1 else fields
-            return ModelSpec(**fields.pop("spec")), Run(**fields)
+            return ModelSpec(**fields.pop("spec")), Run.from_json(fields)
         except (KeyError, TypeError) as error:
             raise InputError(f"{self.run_file} is damaged ({error!r})") from None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from lara_jax.segments import Segment
@@ -22,13 +23,14 @@ class Labelled(NamedTuple):
     name: str
     person: str
     segments: Sequence[Segment]
+    cycle_starts: Sequence[float] = ()
 
 
 def segment_table(recordings: Sequence[Labelled]) -> pl.DataFrame:
     """A row for each segment. Times are seconds from the start of its recording."""
     rows = [
         s._asdict() | {"recording": name, "person": person or None, "attributes": [*s.attributes]}
-        for name, person, segments in recordings
+        for name, person, segments, _ in recordings
         for s in segments
     ]
     table = pl.DataFrame(rows, _SCHEMA).with_columns(
@@ -72,6 +74,19 @@ def cycles(segments: pl.DataFrame) -> pl.DataFrame:
         "max": cycle.max(),
     }
     return runs.drop_nulls("cycle").group_by("step").agg(pl.len(), **figures).sort("step")
+
+
+def scanned_cycles(recordings: Sequence[Labelled]) -> list[tuple[Any, ...]]:
+    """The same figures between the starts of cycles that a scanner marked, if there are any."""
+    if not len(times := np.concatenate([np.diff(one.cycle_starts) for one in recordings])):
+        return []
+    return [
+        (
+            "(scanner)",
+            len(times),
+            *map(float, (times.mean(), np.median(times), min(times), max(times))),
+        )
+    ]
 
 
 def shares(segments: pl.DataFrame, column: str) -> pl.DataFrame:

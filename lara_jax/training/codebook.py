@@ -22,16 +22,37 @@ def from_labels(
     summaries: Sequence[Summary], class_names: Sequence[str], attribute_names: Sequence[str]
 ) -> Codes:
     """The pairs of class and vector that occur. Without attributes each class is its own."""
-    rows = []
+    given, guessed, corrected = (
+        list[tuple[int, ...]](),
+        list[tuple[int, ...]](),
+        dict[tuple[int, ...], str](),
+    )
     for summary in summaries:
-        classes = positions(summary.class_frames, class_names)
+        classes = positions(summary.class_frames, class_names).tolist()
         columns = match_columns(summary.attribute_names, attribute_names, summary.name, "attribute")
-        for index, *flags in summary.codes:
-            own = np.arange(len(class_names)) == classes[index]
-            rows.append([classes[index], *([flags[c] for c in columns] if columns else own)])
-    if not rows:
+        for rows, codes in ((given, summary.codes), (guessed, summary.model_codes)):
+            for index, *flags in codes:
+                label = classes[max(index, -1 - index)]
+                own = [flags[c] for c in columns] or [
+                    int(c == label) for c in range(len(class_names))
+                ]
+                if index < 0:
+                    corrected[label, *own] = summary.name
+                else:
+                    rows.append((label, *own))
+    # A model's vectors serve only for a class that has no other, and never if they are another's.
+    for rows in (guessed, list(corrected)):
+        labels, vectors = {row[0] for row in given}, {row[1:] for row in given}
+        given += [row for row in rows if row[0] not in labels and row[1:] not in vectors]
+    for (label, *_), name in corrected.items():
+        if all(row[0] != label for row in given):
+            raise InputError(
+                f"{name}: the rows changed to '{class_names[label]}' still have another class's "
+                "attributes, and no other row has that class: set their attributes too"
+            )
+    if not given:
         raise InputError("the training split has no labelled frame")
-    return np.unique(np.array(rows, np.int32), axis=0)
+    return np.unique(np.array(given, np.int32), axis=0)
 
 
 def from_file(

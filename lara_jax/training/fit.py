@@ -1,23 +1,58 @@
-"""From recordings to what is ready to use, without a file."""
+"""From recordings to a model that is ready to use, without a file."""
 
+import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 from ml_collections import ConfigDict
 
+from lara_jax import config as configs
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.fitting import fit_decoders
 from lara_jax.evaluation.outputs import label_split, run_split
 from lara_jax.model import Model
-from lara_jax.run import Run
+from lara_jax.recognizer import Recognizer
+from lara_jax.run import Run, seen_in
 from lara_jax.spec import ModelSpec
 from lara_jax.training import plan
-from tfds_lara.dataset import Dataset, describe_splits, splits_by_person
+from lara_jax.training.trainer import Trainer
+from lara_jax.training.warm_start import continued_spec, warm_state
+from tfds_lara.catalog import OWN_RECORDINGS
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import listing, vocabulary
+from tfds_lara.recording import Recording
+from tfds_lara.splits import describe_splits, for_training, splits_by_person
 
 _log = logging.getLogger(__name__)
+
+
+def fit(
+    recordings: Recording | Iterable[Recording],
+    config: str | ConfigDict = "tcn",
+    init: Recognizer | None = None,
+) -> Recognizer:
+    """Trains a network and fits its decoders. A fifth of the people, or of the time, validates.
+
+    Args:
+      config: a preset's name, the path of a config file, or a config.
+      init: a model to start from. Its channels, scaling and network stay, and classes may be added.
+    """
+    config = configs.load(config) if isinstance(config, str) else configs.checked(config)
+    dataset = for_training(Dataset.of(recordings, "train"), config.split_seed)
+    spec = plan.derive_spec(config, dataset)
+    spec = continued_spec(init.model.spec, spec) if init else spec
+    run, trainer = begin_run(config, spec, dataset), Trainer(config, spec, dataset)
+    state = jax.jit(trainer.initial_state)()
+    if init:
+        state = warm_state(state, spec, init.model)
+        run = dataclasses.replace(run, seen=[*init.run.seen, *run.seen])
+    for progress in trainer.run(state, []):
+        if progress.model:
+            arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
+    model = Model.from_arrays(spec, arrays)
+    return Recognizer(model, decoders_for(model, dataset), run)
 
 
 def decoders_for(
@@ -52,11 +87,12 @@ def begin_run(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Run:
     )
     _log.info("\n".join(lines))
     return Run(
-        config=config.to_dict(),
+        config=configs.stored(config),
         source=dataset.source,
         modality=config.modality,
-        checksum=plan.data_checksum(dataset),
+        seen=seen_in(dataset),
         splits=splits_by_person(dataset.summaries),
+        downloaded=dataset.source is None and dataset.kind != OWN_RECORDINGS,
         dealt=dataset.dealt,
         simulated=dataset.simulated,
     )

@@ -1,6 +1,7 @@
 """A training run in a workdir, which can be stopped and resumed."""
 
 import contextlib
+import dataclasses
 import logging
 import os
 import time
@@ -21,6 +22,7 @@ from lara_jax.training.trainer import Trainer
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import listing
+from tfds_lara.splits import for_training
 
 _CURVES = {"loss": "train/loss", "accuracy": "validation/accuracy"}
 _log = logging.getLogger(__name__)
@@ -46,10 +48,12 @@ def train(
         directory.check_new()
     if not isinstance(data, Dataset):
         data = tfds_lara.prepare(data, config.modality, config.split_seed)
-    if earlier and earlier.checksum != plan.data_checksum(data):
+    data = for_training(data, config.split_seed)
+    if earlier and spec and not earlier.is_of(data, spec.class_names):
         raise InputError(f"{directory.path} was trained on other data: choose another --workdir")
     spec = spec or plan.derive_spec(config, data)
     run, trainer = begin_run(config, spec, data), Trainer(config, spec, data)
+    run = dataclasses.replace(run, refitted_on=earlier.refitted_on) if earlier else run
 
     hosts.total([0])  # No host writes until all have looked at the workdir.
     if not hosts.is_first():
@@ -107,7 +111,7 @@ def _check_same_config(earlier: Run, config: ConfigDict, directory: Workdir) -> 
         raise InputError(f"{directory.path} holds an imported network: choose another --workdir")
     free = {"checkpoint_seconds", "patience"}
     free |= {"steps", "epochs"} if config.schedule == "constant" else set()
-    before, now = configs.flatten(earlier.config), configs.flatten(config.to_dict())
+    before, now = configs.flatten(earlier.config), configs.flatten(configs.stored(config))
     changed = [f for f in now if f not in free and before.get(f, now[f]) != now[f]]
     if changed:
         fields = listing([f"{f} was {before[f]} and is {now[f]}" for f in changed], 4)

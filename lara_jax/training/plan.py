@@ -3,7 +3,6 @@
 import math
 import re
 import statistics
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,11 +18,12 @@ from lara_jax.training.objectives import supervised, with_neighbours
 from lara_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from lara_jax.training.step import Recipe
 from tfds_lara import lara
-from tfds_lara.dataset import Dataset, missing_splits
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
-from tfds_lara.names import value_key, vocabulary
+from tfds_lara.names import column_key, value_key, vocabulary
 from tfds_lara.recording import match_columns
 from tfds_lara.summary import Summary
+from tfds_lara.values import devices
 
 _WINDOWS_A_SECOND = 10
 # An axis ends a name or stands alone in it: acc_x, AccX_L, x_wrist.
@@ -33,8 +33,6 @@ _EULER_ANGLE = re.compile(r".*_R[XYZ]")
 
 def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
     training = dataset.split("train")
-    if problems := missing_splits(dataset.summaries):
-        raise InputError(problems[0])
     rates = [summary.rate_hz for summary in training if summary.rate_hz]
     rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
     classes = vocabulary(name for summary in training for name in summary.class_frames)
@@ -47,12 +45,14 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         codes, classes = codebook.from_file(Path(config.codebook), classes, attributes)
     else:
         codes = codebook.from_labels(training, classes, attributes)
+        if len(np.unique(codes[:, 1:], axis=0)) == 1:  # Such columns tell no classes apart.
+            codes, attributes = codebook.from_labels(training, classes, ()), ()
     offset, scale = _scaling(training, channels, config.scaling)
-    heads = {"attributes": codes.shape[1] - 1, "classes": len(classes)}
+    heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
     trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
     return ModelSpec(
-        network=config.network,
-        settings=_network_settings(config, rate_hz),
+        network="own" if callable(config.network) else config.network,
+        settings=_network_settings(config, rate_hz, channels),
         channels=channels,
         rate_hz=rate_hz,
         class_names=classes,
@@ -63,6 +63,7 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         offset=offset.tolist(),
         scale=scale.tolist(),
         labels=config.labels,
+        clip=1.0 if config.scaling == "deviations" else None,
     )
 
 
@@ -119,20 +120,29 @@ def find_triples(channels: Sequence[str]) -> np.ndarray:
     return np.array(triples, np.int32).reshape(-1, 3)
 
 
-def data_checksum(dataset: Dataset) -> int:
-    """Changes if anything that training reads does. Steps and test recordings may change freely."""
-    used = [*dataset.split("train"), *dataset.split("validation")]
-    return zlib.crc32(repr([(s.name, s.split, s.rate_hz, s.checksum) for s in used]).encode())
+def find_limbs(channels: Sequence[str]) -> list[list[int]]:
+    """The channels of each of LARa's limbs, or else of each device."""
+    for modality in lara.MODALITIES.values():
+        if set(map(column_key, channels)) == set(map(column_key, modality.channels)):
+            return [match_columns(channels, own, "", "channel") for own in modality.limbs.values()]
+    limbs = devices(channels)
+    rest = sorted(set(range(len(channels))).difference(*limbs))
+    return limbs + [rest] * bool(rest)
 
 
-def _network_settings(config: ConfigDict, rate_hz: float | None) -> dict[str, Any]:
+def _network_settings(
+    config: ConfigDict, rate_hz: float | None, channels: Sequence[str]
+) -> dict[str, Any]:
     if rate_hz is None and (config.stride is None or config.look_ahead_seconds):
         raise InputError("this config needs the sample rate: add rate_hz to recordings.csv")
     rate_hz = rate_hz or _WINDOWS_A_SECOND
     stride = config.stride or max(round(rate_hz / _WINDOWS_A_SECOND), 1)
     settings = {"window": config.window or stride, "stride": stride, "dropout": config.dropout}
-    if config.network == "tcnn":
-        return settings | {"filters": config.filters, "units": [config.units] * 2}
+    if callable(config.network):
+        return {"window": settings["window"], "stride": stride}
+    if config.network != "tcn":
+        limbs = {"limbs": find_limbs(channels)} if config.network == "tcnn_imu" else {}
+        return settings | {"filters": config.filters, "units": [config.units] * 2} | limbs
     seconds = config.look_ahead_seconds
     look_ahead = None if seconds is None else int(seconds * rate_hz / stride + 1e-6)
     return settings | {"width": config.width, "look_ahead": look_ahead}
@@ -149,8 +159,10 @@ def _scaling(
     weights = [summary.frames for summary in summaries]
     offset, scale = lows.min(axis=0), highs.max(axis=0) - lows.min(axis=0)
     constant = scale == 0
-    if kind == "standard":
+    if kind != "range":
         offset = np.average(means, axis=0, weights=weights)
         scale = np.sqrt(np.average(variances + (means - offset) ** 2, axis=0, weights=weights))
+    if kind == "deviations":
+        offset, scale = offset - 2 * scale, 4 * scale
     # The network learns nothing from a constant channel, so it must not react if that ever moves.
     return offset, np.where(constant, 1e18, scale)

@@ -1,5 +1,6 @@
 """Trains a network on a data set. It writes no file."""
 
+import functools
 import logging
 import math
 from collections.abc import Generator
@@ -11,6 +12,7 @@ from flax import nnx
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from lara_jax.decoders.emissions import Nearest, NetworkView
 from lara_jax.model import Model
 from lara_jax.spec import ModelSpec
 from lara_jax.store.workdir import History
@@ -45,16 +47,24 @@ class Trainer:
 
     def __init__(self, config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> None:
         self._config, self._spec, self._heads = config, spec, plan.training_heads(config, spec)
+        self._build = functools.partial(
+            spec.build, own=config.network if callable(config.network) else None
+        )
         self._updates, self._validate_every = plan.count_updates(config, spec, dataset)
         self.recipe = plan.derive_recipe(config, spec, self._updates)
-        self._graph = nnx.graphdef(nnx.eval_shape(lambda: spec.build(nnx.Rngs(0), **self._heads)))
-        self._deployed = nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
-        self._validation = Validation(spec, self._deployed.encoder, dataset)
+        self._graph = nnx.graphdef(
+            nnx.eval_shape(lambda: self._build(nnx.Rngs(0), more_heads=self._heads))
+        )
+        self._deployed = nnx.eval_shape(lambda: self._build(nnx.Rngs(0)))
+        emission = Nearest if config.stop_by == "nn" and "attributes" in spec.heads else NetworkView
+        self._validation = Validation(
+            spec, self._deployed.encoder, dataset, emission(spec.codebook)
+        )
         self._batches = Batches(config, spec, dataset)
         self._batches(0)
 
     def initial_state(self) -> TrainState:
-        network = self._spec.build(nnx.Rngs(self._config.seed), **self._heads)
+        network = self._build(nnx.Rngs(self._config.seed), more_heads=self._heads)
         return self.recipe.initial_state(network)
 
     def run(self, state: TrainState, history: History) -> Generator[Progress]:

@@ -5,7 +5,7 @@ import math
 import jax
 import numpy as np
 
-from lara_jax.decoders.emissions import NetworkView
+from lara_jax.decoders.emissions import Emission
 from lara_jax.labels import align, target_windows
 from lara_jax.model import Model
 from lara_jax.networks import Encoder
@@ -21,7 +21,10 @@ from tfds_lara.grid import regrid
 class Validation:
     """Accuracy over the validation windows, without a fitted decoder. Each host reads a share."""
 
-    def __init__(self, spec: ModelSpec, encoder: Encoder, dataset: Dataset) -> None:
+    def __init__(
+        self, spec: ModelSpec, encoder: Encoder, dataset: Dataset, emission: Emission
+    ) -> None:
+        self._emission = emission
         summaries = [s for s in dataset.split("validation") if any(s.class_frames.values())]
         self._dataset, self._summaries = (
             dataset,
@@ -45,7 +48,7 @@ class Validation:
                 classes, _ = target_windows(spec, recording, stretch, spec.stride)
                 if (classes >= 0).any():
                     logits = model.logits([stretch], self._chunk_sizes)
-                    log_probs = NetworkView(spec.codebook).log_probs(logits, classes[:0])
+                    log_probs = self._emission.log_probs(logits, classes[:0])
                     finite = all(np.isfinite(head).all() for head in logits.values())
                     right += (log_probs.argmax(axis=1) == classes).sum() if finite else math.nan
                     labelled += (classes >= 0).sum()

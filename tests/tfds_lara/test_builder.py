@@ -1,7 +1,10 @@
+import concurrent.futures
 import dataclasses
 import functools
+import gc
 import hashlib
 import http.server
+import importlib.util
 import os
 import shutil
 import threading
@@ -13,10 +16,10 @@ import pytest
 import tensorflow_datasets as tfds
 
 from lara_jax.cli import main
-from tests.support import write_rows
+from tests.support import write_folder, write_rows
 from tfds_lara import InputError, builder, lara, prepare, read_recording
-from tfds_lara.dataset import describe_splits
 from tfds_lara.simulate import simulate, write_shift
+from tfds_lara.splits import describe_splits
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +70,6 @@ def test_download_through_tfds(archive, serve, tmp_path):
     }
     assert splits["test"][0]["subject"] == b"S06"
     np.testing.assert_allclose(splits["test"][0]["frames"], simulate(6, 1, 250).frames, rtol=1e-4)
-    assert len(list(tmp_path.rglob("lara-train.array_record-*"))) == 4
 
 
 def test_a_download_with_another_checksum_is_refused(serve, tmp_path):
@@ -155,3 +157,81 @@ def test_real_recording_folders(real_data, name, classes, steps):
     summaries = prepare(real_data / name).summaries
     assert len({label for s in summaries for label in s.class_frames}) == classes
     assert len({step for s in summaries for step in s.step_frames}) == steps
+
+
+def test_short_recordings_share_shards_and_a_change_rebuilds_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(records := tmp_path / "records"))
+    data, read = write_folder(tmp_path / "data", ["train"] * 300, frames=100), []
+    prepare(data)
+    assert sum(path.stat().st_size for path in records.rglob("*")) < 3 * 2**20
+    monkeypatch.setattr(
+        builder, "read_labelled", lambda e, r=builder.read_labelled: read.append(e) or r(e)
+    )
+    (data / "r7_labels.csv").write_text("start_frame,end_frame,class,moving,low\n0,9,new,1,1\n")
+    changed = prepare(data)
+    assert 0 < len(read) < 150
+    for summary in changed.summaries[::37]:
+        np.testing.assert_equal(
+            vars(changed.read(summary)), vars(read_recording(data / f"{summary.name}.csv"))
+        )
+    assert "new" in changed.load("r7").class_names
+
+    del changed, read[:]
+    gc.collect()
+    prepare(data.rename(tmp_path / "moved"))
+    assert not read
+    assert len(list(records.rglob("dataset_info.json"))) == 1
+
+
+def test_records_stay_while_a_run_reads_them(copy):
+    before = prepare(copy)
+    (copy / "r0.csv").write_text((copy / "r0.csv").read_text().replace(",7.0\n", ",8.0\n"))
+    prepare(copy)
+    assert before.load("r0").frames[0, 3] == 7
+
+
+def test_two_builds_of_one_source_at_once(copy):
+    def build(_):
+        return len(tfds.data_source("lara/recordings", builder_kwargs={"source": copy})["train"])
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(build, range(2))) == [3, 3]
+
+
+def test_tfds_load_and_tfrecords_work_with_tensorflow_and_else_say_what_to_call(folder):
+    calls = (
+        lambda: tfds.load("lara/recordings", split="test", builder_kwargs={"source": folder}),
+        lambda: tfds.load(
+            "lara/recordings",
+            split="test",
+            builder_kwargs={"source": folder, "file_format": "tfrecord"},
+        ),
+    )
+    for call in calls:
+        if importlib.util.find_spec("tensorflow"):
+            np.testing.assert_array_equal(
+                next(iter(call()))["frames"], read_recording(folder / "r5.csv").frames
+            )
+        else:
+            with pytest.raises(InputError, match=r"tfds\.data_source"):
+                call()
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(150, 700)])
+def test_one_recording_in_two_splits_is_a_problem_that_names_both(copy, capsys, rows):
+    header, *lines = [line.split(",")[::-1] for line in (copy / "r0.csv").read_text().splitlines()]
+    write_rows(copy / "r5.csv", [header, *lines[rows]])
+    (copy / "r5_steps.csv").unlink()
+    (copy / "r5_labels.csv").write_text("start_frame,end_frame,class,moving,low\n0,9,None,1,1\n")
+    assert main(["check", f"--data={copy}"]) == 1
+    assert "r0 (train) and r5 (test) hold the same frames" in capsys.readouterr().out
+
+
+def test_spikes_are_named_and_leave_the_scaling_alone(copy, folder, capsys):
+    lines = (copy / "r0.csv").read_text().splitlines()
+    lines[100:103] = ["2e7,2e7,2e7,7"] * 3
+    (copy / "r0.csv").write_text("\n".join(lines))
+    assert main(["check", f"--data={copy}"]) == 0
+    assert "r0: corrupt spikes in rows 101 to 103" in capsys.readouterr().out
+    spoilt, clean = (prepare(data).summaries[0].statistics for data in (copy, folder))
+    np.testing.assert_allclose(spoilt, clean, atol=0.05)

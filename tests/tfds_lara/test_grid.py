@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tfds_lara import InputError, Recording
 from tfds_lara.clock import Clock
 from tfds_lara.grid import regrid
+from tfds_lara.regridder import Regridder
 
 
 def wave(times):
@@ -65,3 +68,24 @@ def test_short_dropouts_are_bridged_and_long_gaps_split():
     ]
     np.testing.assert_allclose(grid.stretches[0][:], wave(np.arange(200) / 50), atol=0.02)
     np.testing.assert_array_equal(grid.stretches[0][101:150], grid.stretches[0][:][101:150])
+
+
+@given(st.integers(0, 2**16), st.sampled_from([20, 50, 128]))
+def test_rows_in_any_pieces_equal_the_whole(seed, rate_hz):
+    rng = np.random.default_rng(seed)
+    ticks = np.cumsum(rng.choice([1, 2, 90], 400, p=[0.97, 0.025, 0.005])) * 1.0
+    frames = rng.normal(size=(400, 2)).astype("f")
+    for start in rng.integers(400, size=4):
+        frames[start : start + rng.choice([1, 3, 80]), rng.integers(2)] = np.nan
+    grid, regridder = (
+        regrid(recording(ticks / rate_hz, rate_hz, frames), "aB", 50),
+        Regridder(2, rate_hz, 50),
+    )
+    parts = np.split(np.arange(400), np.sort(rng.integers(400, size=60)))
+    pieces = [
+        piece for rows in parts for piece in regridder.push(frames[rows], ticks[rows])
+    ] + regridder.flush()
+    assert [piece.rows for piece in pieces if piece.rows] == [one.rows for one in grid.stretches]
+    assert (regridder.bridged, regridder.gaps) == (grid.bridged, grid.gaps)
+    whole = np.concatenate([one[:] for one in grid.stretches])
+    np.testing.assert_allclose(np.concatenate([piece.frames for piece in pieces]), whole, atol=1e-5)

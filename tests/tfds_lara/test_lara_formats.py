@@ -7,6 +7,7 @@ import pytest
 from tests.support import write_rows
 from tfds_lara import InputError, lara, read_recording
 from tfds_lara.catalog import scan
+from tfds_lara.reading import read_entry
 from tfds_lara.simulate import simulate, write_v1
 
 MOCAP = lara.MODALITIES["mocap"]
@@ -130,7 +131,7 @@ def test_headers_tell_files_of_one_name_apart(tmp_path):
     write_imu(tmp_path / "__MACOSX", "mbientlab")
     for modality, folder in (("mbientlab", "a"), ("motionminers", "b")):
         catalog = scan(tmp_path, modality)
-        assert [entry.signal.path.parent.name for entry in catalog.entries] == [folder]
+        assert [entry.signals[0].path.parent.name for entry in catalog.entries] == [folder]
         assert not catalog.problems
     with pytest.raises(InputError, match=r"choose with --config\.modality"):
         scan(tmp_path)
@@ -164,3 +165,14 @@ def test_the_real_annotation(real_data, tmp_path):
     ):
         assert (recording.classes[start:end] == (label if label < 7 else -1)).all()
         assert (recording.attributes[start:end] == flags).all()
+
+
+def test_the_annotation_tools_folders_give_the_steps(tmp_path):
+    path, _ = write_imu(tmp_path / "labeled", "mbientlab", "L01_S07_R01_A01_N01")
+    (tmp_path / "states").mkdir()
+    (tmp_path / "states" / "L01_S07_R01_A05_N01_windows.txt").write_text(
+        "(0, 1, 3, 4)\n(1, 3, 0, 4)\n"
+    )
+    [entry] = scan(tmp_path, "mbientlab").entries
+    for recording in (read_entry(entry), read_recording(path)):
+        assert (recording.steps.tolist(), recording.classes.tolist()) == ([3, 0, 0], [4, 4, -1])

@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-from tfds_lara.recording import SpilledFrames
+from tfds_lara.spill import SpilledFrames
 
 
 def test_two_threads_each_get_their_own_rows(monkeypatch):

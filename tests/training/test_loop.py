@@ -5,16 +5,21 @@ import signal
 import time
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import portpicker
 import pytest
+from etils import epath
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lara_jax import Recognizer, config
+from lara_jax import Recognizer, cli, config
 from lara_jax.cli import main
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
+from lara_jax.training import loop
+from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.loop import train
+from lara_jax.training.validation import Validation
 from tests.support import ROOT, finish, log_compiles, start, tiny, tiny_flags, write_folder
 from tfds_lara import InputError
 
@@ -236,3 +241,71 @@ def test_presets_load_by_name_and_the_papers_is_the_papers():
         1e-5,
     )
     assert (presets["tcnn_attr_imu"].window, presets["tcnn_softmax"].head) == (100, "classes")
+
+
+def test_training_on_ends_with_decoders_for_the_new_weights(folder, tmp_path):
+    for steps in (10, 40):
+        train(
+            tiny("tcnn_custom", schedule="constant", steps=steps, eval_every=10), tmp_path, folder
+        )
+        assert "hmm+steps" in Recognizer.load(tmp_path).decoders.names
+    assert Workdir(tmp_path).model_notes()["step"] > 10
+
+
+def test_an_annealed_run_that_stops_early_keeps_its_best(folder, tmp_path, monkeypatch):
+    scores = iter([0.5, 0.9, 0.6, 0.7])
+    monkeypatch.setattr(Validation, "accuracy", lambda *_: next(scores))
+    train(tiny("tcnn_custom", eval_every=2, patience=2), tmp_path, folder)
+    assert Workdir(tmp_path).model_notes()["step"] == 4
+
+
+def test_a_passing_error_on_restore_deletes_nothing(copy, folder, monkeypatch):
+    def read(self, updates, shapes, read=Checkpoints._read):
+        if updates == 40:
+            raise OSError("Stale file handle")
+        return read(self, updates, shapes)
+
+    newest = list(contents(copy / "checkpoints" / "40").values())
+    monkeypatch.setattr(Checkpoints, "_read", read)
+    train(tiny("tcnn_custom", **RUN), copy, folder)
+    [aside] = copy.glob("unread_checkpoint_40_*")
+    assert sorted(contents(aside).values()) == sorted(newest)
+
+
+def test_a_workdir_in_a_bucket(folder, tmp_path, monkeypatch):
+    """The bucket is in memory. Orbax and TensorBoard, which reach it themselves, get a disk."""
+    bucket, asked = fsspec.filesystem("memory"), []
+    monkeypatch.setattr(
+        type(bucket),
+        "_strip_protocol",
+        classmethod(lambda _, p: "/" + str(p).split("://")[-1].strip("/")),
+    )
+    monkeypatch.setattr(epath.backend.fsspec_backend, "fs", lambda path: bucket)
+    monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
+
+    def on_disk(kind):
+        return lambda path, **more: (
+            asked.append(str(path)) or kind(type(path)(tmp_path / kind.__name__), **more)
+        )
+
+    for name in ("Checkpoints", "SummaryWriter"):
+        monkeypatch.setattr(loop, name, on_disk(getattr(loop, name)))
+    monkeypatch.chdir(tmp_path)
+    workdir = "--workdir=gs://bucket/run"
+    assert main(["train", *tiny_flags("tcnn_custom"), workdir, f"--data={folder}"]) == 0
+    assert main(["eval", workdir]) == 0
+    assert asked == ["gs://bucket/run/checkpoints", "gs://bucket/run/logs"]
+    assert "hmm" in Recognizer.load("gs://bucket/run").decoders.names
+    assert bucket.exists("/bucket/run/eval/test/metrics.json")
+    assert not list(tmp_path.glob("gs*"))
+
+
+def test_overrides_in_any_order_and_form():
+    loaded = config.load(
+        "tcnn_custom", {"steps": "None", "augment.noise": "1e-2", "network": "tcn"}
+    )
+    assert (loaded.steps, loaded.augment.noise, loaded.network) == (None, 0.01, "tcn")
+    _, options = cli._parse(
+        ["", "train", "--config.seed", "3", "--config", "tcn", "--config.epochs=2"]
+    )
+    assert options["overrides"] == {"seed": "3", "epochs": "2"}

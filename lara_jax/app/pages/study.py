@@ -33,7 +33,7 @@ def study_files(
     blank = {NO_SIGNAL: "#ccc"} if NO_SIGNAL in segments["activity"] else {}
     return page.page_files(
         "study.html",
-        list(_tables(segments, spec, people=any(recording.person for recording in recordings))),
+        list(_tables(segments, spec, recordings)),
         notes=notes,
         recordings=len(recordings),
         total=page.clock_time(float(segments["seconds"].sum())),
@@ -45,7 +45,9 @@ def study_files(
     )
 
 
-def _tables(segments: pl.DataFrame, spec: ModelSpec, people: bool) -> Iterator[Table]:
+def _tables(
+    segments: pl.DataFrame, spec: ModelSpec, recordings: Sequence[Labelled]
+) -> Iterator[Table]:
     def durations(name: str, title: str, rows: pl.DataFrame) -> Table:
         return Table(name, title, {rows.columns[0]: ""} | _DURATIONS, rows.rows(), bar=2)
 
@@ -55,6 +57,7 @@ def _tables(segments: pl.DataFrame, spec: ModelSpec, people: bool) -> Iterator[T
         yield durations("attributes", "Postures and movements", rows)
     if stepped := bool(segments["step"].is_not_null().any()):
         yield durations("steps", "Steps", figures.durations(segments, "step"))
+    if cycles := figures.scanned_cycles(recordings) + figures.cycles(segments).rows():
         columns = {
             "step": "",
             "cycles": "d",
@@ -62,8 +65,9 @@ def _tables(segments: pl.DataFrame, spec: ModelSpec, people: bool) -> Iterator[T
             "shortest (s)": ".1f",
             "longest (s)": ".1f",
         }
-        caption = "From one start of a step to its next start in the same recording."
-        yield Table("cycles", "Cycle times", columns, figures.cycles(segments).rows(), caption)
+        caption = "From one start of a step, or of a scanned cycle, to its next in a recording."
+        yield Table("cycles", "Cycle times", columns, cycles, caption)
+    people = any(recording.person for recording in recordings)
     for owner in ["step"] * stepped + ["person"] * people + ["recording"]:
         columns = {owner: "", "activity": "", "minutes": ".1f", "share": ".1%"}
         rows = figures.shares(segments, owner)

@@ -1,0 +1,132 @@
+"""The library's way: arrays in, a recognizer out."""
+
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import lara_jax
+from lara_jax.app.evaluate import evaluate
+from lara_jax.networks import TCN, Network, exported
+from lara_jax.training.loop import train
+from lara_jax.training.step import Pool, Recipe, Runs, make_step
+from tests.support import activities, refused, tiny
+from tfds_lara import Recording, read_recording
+
+
+@pytest.fixture(scope="module")
+def recordings(folder):
+    return [read_recording(folder / f"r{number}.csv") for number in range(6)]
+
+
+@pytest.fixture(scope="module")
+def recognizer(recordings):
+    return lara_jax.fit(recordings[:5], tiny("tcn"))
+
+
+def test_saved_and_loaded_it_scores_as_the_command_does(recognizer, recordings, folder, tmp_path):
+    scores = recognizer.evaluate(recordings[5:])
+    assert scores.default.frame_accuracy > 0.8
+    assert not scores.notes
+    recognizer.save(tmp_path)
+    assert evaluate(tmp_path, folder).decoders == scores.decoders
+    assert (
+        json.loads((tmp_path / "eval/test/metrics.json").read_text()).keys()
+        == scores.to_json().keys()
+    )
+    with refused("give --data"):
+        evaluate(tmp_path)
+    with refused("is not empty"):
+        recognizer.save(folder)
+
+
+def test_recordings_that_shaped_it_are_named(recognizer, recordings):
+    renamed = dataclasses.replace(recordings[0], name="new", subject="")
+    assert "flatters it: new" in recognizer.evaluate([renamed]).notes[0]
+
+
+def test_a_prediction_carries_its_posteriors(recognizer, recordings):
+    prediction = recognizer.predict(recordings[5], decoder="softmax")
+    np.testing.assert_allclose(prediction.posteriors.sum(axis=1), 1, rtol=1e-5)
+    likeliest = np.array(recognizer.class_names)[prediction.posteriors.argmax(axis=1)]
+    np.testing.assert_array_equal(activities(prediction)[prediction.centres.astype(int)], likeliest)
+
+
+def test_init_starts_from_the_earlier_weights_and_takes_new_classes(recognizer, recordings):
+    frames, names = recordings[5].frames, [*recordings[5].class_names, None]
+    labels = [names[label] for label in recordings[5].classes[:750]] + ["a new one"] * 50
+    mixed = Recording.from_arrays(frames, labels[::-1], 20, recognizer.channels)
+    again = lara_jax.fit(mixed, tiny("tcn", learning_rate=1e-9), init=recognizer)
+    kept = [again.class_names.index(name) - 4 for name in recognizer.class_names]
+    np.testing.assert_allclose(
+        again.logits(frames)[:, kept], recognizer.logits(frames)[:, -3:], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((np.zeros(5), None), "shape"),
+        ((np.zeros((5, 2)), "abc"), "3 labels for 5 frames"),
+        ((np.zeros((5, 2)), np.zeros((5, 2))), "one name, or None, for each frame"),
+        ((np.zeros((5, 2)), None, 0), "above 0"),
+        ((np.zeros((5, 2)), None, 50, ["a", "A"]), "a name of its own"),
+    ],
+)
+def test_wrong_arrays_are_named(arguments, message):
+    with refused(message):
+        Recording.from_arrays(*arguments)
+
+
+class Mine(nnx.Module):
+    def __init__(self, channels, rngs):
+        self.convolution = nnx.Conv(channels, 8, 3, rngs=rngs)
+        self.norm, self.dropout = (
+            nnx.BatchNorm(8, momentum=0.8, rngs=rngs),
+            nnx.Dropout(0.1, rngs=rngs),
+        )
+
+    def __call__(self, windows):
+        return self.dropout(nnx.relu(self.norm(self.convolution(windows)))).mean(axis=1)
+
+
+def test_an_own_network_trains_resumes_streams_and_loads_without_its_code(
+    folder, recordings, tmp_path
+):
+    config = tiny("tcnn_custom", schedule="constant")
+    config.network = Mine
+    for config.steps in (30, 60):
+        train(config, tmp_path, folder)
+    loaded, frames = lara_jax.Recognizer.load(tmp_path), recordings[5].frames
+    assert isinstance(loaded.model.network.encoder, exported.Exported)
+    assert np.abs(loaded.model.arrays()["encoder/module/norm/mean"]).max() > 0.05
+    assert loaded.evaluate(recordings[5]).default.frame_accuracy > 0.75
+    stream, offline = loaded.stream(), activities(loaded.predict(frames, causal=True))
+    assert all(offline[a.frame] == a.activity for a in stream.push(frames) + stream.flush())
+    loaded.save(tmp_path / "again")
+    np.testing.assert_array_equal(
+        lara_jax.Recognizer.load(tmp_path / "again").logits(frames), loaded.logits(frames)
+    )
+
+
+def test_a_stored_network_that_calls_out_is_refused():
+    calling = jax.export.export(jax.jit(jax.numpy.linalg.cholesky))(np.eye(2, dtype="f"))
+    with pytest.raises(ValueError, match="calls code outside"):
+        exported._loaded(bytes(calling.serialize()))
+
+
+def test_a_step_trains_only_what_its_filter_lets_through():
+    encoder = TCN(channels=1, window=1, stride=1, width=4, dilations=[1], rngs=nnx.Rngs(0))
+    network, ones = Network(encoder, {"classes": 2}, nnx.Rngs(1)), np.ones((1, 9), np.int32)
+    recipe = Recipe(optax.sgd(1.0), 4, trainable=nnx.PathContains("heads"))
+    before = jax.device_get(recipe.initial_state(network))
+    pool = Pool(np.ones((1, 9, 1), "f"), ones, ones, np.zeros((1, 9, 0), np.uint8), np.int32([9]))
+    after, _ = make_step(nnx.graphdef(network), recipe)(
+        before, pool, Runs(ones[:, :1], ones[:, :1])
+    )
+    np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(s.others)) for s in (before, after)))
+    assert after.weights["heads"]["dense"]["bias"][1] > 0
