@@ -11,7 +11,7 @@ from tfds_lara.files import File, Folder, find, folder, folders
 from tfds_lara.formats.text import find_layout
 from tfds_lara.names import listing, value_key, vocabulary
 from tfds_lara.recording import match_columns
-from tfds_lara.settings import Settings
+from tfds_lara.settings import Settings, misspelt
 from tfds_lara.tables import read_header, read_table
 
 SPLITS = ("train", "validation", "test")
@@ -231,6 +231,8 @@ def _read_index(
     assert file
     header = read_header(file, keys=("recording",))
     header.check_distinct()
+    if slips := [f"'{given}' for '{meant}'" for given, meant in misspelt(header.names).items()]:
+        raise InputError(f"{file} has {listing(slips)}: correct it, or give it a name apart")
     table = read_table(file, header)
     if not len(table):
         raise InputError(f"{file} lists no recordings")

@@ -10,7 +10,7 @@ from tfds_lara.catalog import INDEX, OWN_RECORDINGS, SPLITS, Catalog, scan
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import aligned, listing, value_key, vocabulary
-from tfds_lara.reading import read_labelled
+from tfds_lara.reading import labelled, read_entry
 from tfds_lara.recording import Recording
 from tfds_lara.splits import deal, describe_splits, for_training
 from tfds_lara.summary import Summary, disagreements, summarise
@@ -35,28 +35,28 @@ def check(
     dealt = deal((entry.subject or entry.name for entry in catalog.entries), split_seed)
     for entry in tqdm(catalog.entries, "reading", unit=" recordings", disable=None):
         try:
-            recording = read_labelled(entry, told := list[str]())
-            summaries.append(summarise(recording, entry.split or dealt[recording.person]))
+            recording = read_entry(entry, told=(told := list[str]()))
             readings.setdefault(tuple(told), []).append(entry.name)
             look(recording)
+            summaries.append(
+                summarise(labelled(recording, entry), entry.split or dealt[recording.person])
+            )
         except InputError as error:
             problems.append(str(error))
     problems += disagreements(summaries)
 
     lines = [f"{len(summaries)} of {len(catalog.entries)} recordings read ({catalog.kind})"]
-    if not summaries:
-        return lines, problems
     for reading, names in readings.items():
         lines += [f"{listing(names, 3)}:", *(f"  {line}" for line in reading)]
+    if not summaries:
+        return lines, problems
     if not problems:
         entries, ours = (
             {entry.name: entry for entry in catalog.entries},
             not catalog.entries[0].split,
         )
         try:
-            dataset = Dataset(
-                tuple(summaries), lambda name: read_labelled(entries[name]), dealt=ours
-            )
+            dataset = Dataset(tuple(summaries), lambda name: read_entry(entries[name]), dealt=ours)
             summaries = list(for_training(dataset, split_seed).summaries)
             lines += [f"dealt into splits with seed {split_seed}"] * ours
         except InputError as error:

@@ -14,6 +14,8 @@ _UNIT_WORDS = {
     "ns": "ns nsec nanos nanosec nanosecond nanoseconds",
 }
 _SECONDS = {word: UNITS[unit] for unit, words in _UNIT_WORDS.items() for word in words.split()}
+# Alone, these name a field of a date, or the least value of a measurement.
+_LONG_UNITS = dict.fromkeys(("min", "mins", "minutes"), 60.0) | {"h": 3600.0, "hours": 3600.0}
 _CLOCK = frozenset(
     "time times timestamp timestamps stamp ts datetime unixtime unix epoch epoc elapsed "
     "uptime clock millis micros nanos zeit zeitstempel uhrzeit temps tiempo epochtime "
@@ -26,7 +28,7 @@ _BOOKKEEPING = (
     | _COUNTER
     | _SECONDS.keys()
     | frozenset(
-        "t utc gmt local system device host sensor fine date datum year month day hour minute "
+        "t utc gmt rtc local system device host sensor fine date datum year month day hour minute "
         "nano zone unnamed index idx id no nr num number row rows samples frames packets sub "
         "subframe name code label labels class classes classlabel statelabel activity action "
         "state step process target annotation behavior behaviour gesture task operation "
@@ -37,11 +39,14 @@ _BOOKKEEPING = (
 )
 _STATUS = frozenset(
     "status flag flags valid label likelihood confidence visibility counter battery rssi "
-    "checksum crc".split()
+    "checksum crc accuracy".split()
+)
+_SENSOR = frozenset(
+    "sensor device node unit imu tag mac address source id name type no nr number".split()
 )
 _BRACKETED = re.compile(r"\s*[(\[][^)\]]*[)\]]\s*$")
 _UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|[-%°]|.*/.*|[mkuµμn]?(g|m|s|n|v|t|pa|hz|sec|nm|w)|cm|hpa|lux|rpm|bpm|lsb|dps"
+    r"(?i)[(\[].*[)\]]|[-%°]|.*/.*|[mkuµμn]?(g|m|s|n|v|t|pa|hz|sec|nm|w)|cm|min|hpa|lux|rpm|bpm|lsb|dps"
     r"|(deg|rad|count|second|met(er|re)|gauss|raw|tick)\w*|°\w|a\.?u\.?|no.?units?|local.flux"
 )
 
@@ -57,7 +62,7 @@ def time_unit(name: str) -> float | None:
     found = words(name)
     glued = re.fullmatch(r".*(?:time|stamp|start|end)(ms|us|ns)", column_key(name))
     units = [_SECONDS[word] for word in (glued.groups() if glued else found) if word in _SECONDS]
-    return units[-1] if units else None
+    return units[-1] if units else _LONG_UNITS.get("".join(found[-1:]))
 
 
 def is_unit(cell: str) -> bool:
@@ -79,6 +84,15 @@ def may_be_clock(name: str) -> bool:
     alone = len(found) == 1 and found <= {"t", "date", *_SECONDS} - {"second"}
     glued = re.fullmatch(r"(time|timestamp)(ms|us|ns|utc|s)", column_key(name))
     return bool(alone or glued or (found & _CLOCK and not found & AXES))
+
+
+def names_sensor(name: str) -> bool:
+    found = set(words(name))
+    return bool(found) and found <= _SENSOR
+
+
+def may_count(name: str) -> bool:
+    return bool(set(words(name)) & _COUNTER)
 
 
 def is_counter(name: str) -> bool:

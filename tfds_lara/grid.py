@@ -97,14 +97,14 @@ def to_ticks(seconds: Float[np.ndarray, " rows"], rate_hz: float) -> Float[np.nd
     Jitter is in the stamps, not in the sampling: interpolating would only blur the signal.
     """
     exact = (seconds - seconds[:1]) * rate_hz
-    steps = np.diff(exact, prepend=-1)
-    whole = np.where(steps <= LONGEST_JITTER, 1, np.rint(steps))
-    cuts = np.flatnonzero(steps > longest_step(rate_hz))
-    for start, stop in zip([0, *cuts], [*cuts, len(steps)], strict=True):
-        drift = np.cumsum((steps - whole)[start + 1 : stop])
+    spacings = np.diff(exact, prepend=-1)
+    whole = np.where(spacings <= LONGEST_JITTER, 1, np.rint(spacings))
+    cuts = np.flatnonzero(spacings > longest_step(rate_hz))
+    for start, stop in zip([0, *cuts], [*cuts, len(spacings)], strict=True):
+        drift = np.cumsum((spacings - whole)[start + 1 : stop])
         if len(drift) and (
             abs(drift[-1]) > 1 + 0.01 * len(drift)
             or np.abs(drift - np.linspace(0, drift[-1], len(drift) + 1)[1:]).max() >= 1
         ):
-            whole[start + 1 : stop] = steps[start + 1 : stop]
+            whole[start + 1 : stop] = spacings[start + 1 : stop]
     return np.cumsum(whole) - 1

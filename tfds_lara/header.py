@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Collection, Sequence
 
 from tfds_lara import errors
-from tfds_lara.columns import is_unit
+from tfds_lara.columns import is_unit, words
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, unescape
 
@@ -59,6 +59,9 @@ class Header:
             raise InputError(f"{self.file} has no column '{name}'")
         return column
 
+    def date_column(self) -> int | None:
+        return next((c for c, name in enumerate(self.names) if words(name)[-1:] == ["date"]), None)
+
     def check_distinct(self) -> None:
         seen = set()
         for name in filter(None, self.names):
@@ -105,6 +108,10 @@ def find_header(lines: Sequence[bytes], file: str, keys: Collection[str] = ()) -
             else _above_data(rows, file, separator)
         ):
             found.append(header)
+    if not keys:  # One cell of several numbers looks like a date and a time.
+        found = [
+            one for one in found if not any(len(r) == 1 and " " in r[0] for r in one.sample[:1])
+        ]
     if not found and not keys and " " in whole:
         header = _above_data([tuple(line.split()) for line in text], file, " ")
         found += [header] if header else []

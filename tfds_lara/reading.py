@@ -4,8 +4,6 @@ import dataclasses
 import os
 from pathlib import Path
 
-import numpy as np
-
 from tfds_lara import formats, sensors
 from tfds_lara.catalog import INDEX, Entry, entry_for, recording_name
 from tfds_lara.errors import InputError
@@ -13,7 +11,7 @@ from tfds_lara.files import File
 from tfds_lara.formats import annotations, lara_labels
 from tfds_lara.formats.tools import Choice, Marked
 from tfds_lara.names import column_key, listing
-from tfds_lara.recording import MODEL, PERSON, Recording
+from tfds_lara.recording import Recording
 from tfds_lara.tables import read_header
 
 
@@ -55,9 +53,12 @@ def read_entry(
     return dataclasses.replace(recording, name=entry.name, subject=entry.subject)
 
 
-def read_labelled(entry: Entry, told: list[str] | None = None) -> Recording:
-    """Reads an entry of a data set, which must have labels."""
-    recording = read_entry(entry, told=told)
+def read_labelled(entry: Entry) -> Recording:
+    return labelled(read_entry(entry), entry)
+
+
+def labelled(recording: Recording, entry: Entry) -> Recording:
+    """A data set's recordings must have labels."""
     if recording.classes is None:
         raise InputError(f"{entry} has no {entry.name}_labels.csv beside it")
     return recording
@@ -103,16 +104,7 @@ def _add_labels(recording: Recording, entry: Entry, file: File, told: list[str])
         if lara_labels.is_lara_labels(header):
             return lara_labels.add_labels(recording, file, header)
     marked = _read_marked(file, entry, Choice(entry.settings.class_column, "class_column"))
-    labelled = annotations.add_labels(recording, marked, entry.settings, told)
+    result = annotations.add_labels(recording, marked, entry.settings, told)
     if not recording.modality:
-        return labelled
-    labelled = lara_labels.in_lara_order(labelled)
-    if recording.classes is None or not (differ := recording.classes != labelled.classes).any():
-        return labelled
-    # `predict` writes both forms, and the user may have corrected either.
-    if labelled.origins is not None and (labelled.origins[differ] == MODEL).all():
-        origins = np.where(differ, PERSON, labelled.origins).astype(np.uint8)
-        return dataclasses.replace(recording, origins=origins)
-    if recording.origins is not None and (recording.origins[differ] == MODEL).all():
-        return labelled
-    raise InputError(f"{file} and {entry.name}_windows.txt disagree: keep the corrected one")
+        return result
+    return lara_labels.reconciled(recording, lara_labels.in_lara_order(result), file)

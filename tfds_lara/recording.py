@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tfds_lara import errors
 from tfds_lara.clock import Clock
+from tfds_lara.columns import is_bookkeeping
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, listing, positions, vocabulary
 from tfds_lara.skeleton import Skeleton
@@ -68,9 +69,12 @@ class Recording:
 
         Args:
           labels, steps: a name, or None, for each frame. Numbers count as names, and -1 as None.
-          channels: their names; those that differ only in x, y and z are taken as vectors.
+          channels: their names; those that differ only in x, y and z are taken as vectors. By
+            default a data frame's columns, less clocks, counters and labels.
         """
-        array = as_frames(frames, None if channels is None else len(channels))
+        if channels is None and (columns := _column_names(frames)):
+            channels = [name for name in columns if not is_bookkeeping(name)]
+        array = as_frames(frames, None if channels is None else list(map(str, channels)))
         names = tuple(map(str, numbered_channels(array.shape[1]) if channels is None else channels))
         if len(set(map(column_key, names))) < len(names) or not array.size:
             raise InputError("frames must not be empty, and each channel needs a name of its own")
@@ -113,16 +117,27 @@ def match_columns(found: Sequence[str], wanted: Sequence[str], owner: str, what:
     return [index[column_key(name)] for name in wanted]
 
 
-def as_frames(frames: ArrayLike, channels: int | None = None) -> Float[np.ndarray, "time channels"]:
+def as_frames(
+    frames: Any, channels: Sequence[str] | None = None
+) -> Float[np.ndarray, "time channels"]:
+    """A data frame's columns go by their names, if it has any of the channels."""
+    columns, count = _column_names(frames), len(channels or ())
+    if channels and set(map(column_key, columns)) & set(map(column_key, channels)):
+        frames = frames[
+            [columns[at] for at in match_columns(columns, channels, "frames", "channel")]
+        ]
     try:
         array = np.asarray(frames, np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"frames must be an array of numbers ({error})") from None
-    if array.ndim != 2 or array.shape[1] != (channels or array.shape[1]):
-        raise InputError(
-            f"frames have shape {array.shape}, not [time, {channels or 'any'} channels]"
-        )
+    if array.ndim != 2 or array.shape[1] != (count or array.shape[1]):
+        raise InputError(f"frames have shape {array.shape}, not [time, {count or 'any'} channels]")
     return np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
+
+
+def _column_names(frames: Any) -> list[str]:
+    columns = list(getattr(frames, "columns", ()))
+    return columns if all(isinstance(name, str) for name in columns) else []
 
 
 def numbered_channels(count: int) -> list[str]:
@@ -132,13 +147,21 @@ def numbered_channels(count: int) -> list[str]:
 def numbered(values: Iterable[object], what: str) -> tuple[Int[np.ndarray, " n"], tuple[str, ...]]:
     """Indices into the distinct names, and those. None, NaN, -1 and an empty name become -1."""
     try:
-        items = values.tolist() if isinstance(values, np.ndarray) else list(values)
-        items = [None if item != item or item == -1 else item for item in items]
+        listed = isinstance(values, np.ndarray) or hasattr(values, "columns")
+        items = np.asarray(values).tolist() if listed else list(values)
         distinct = list(dict.fromkeys(items))
     except (TypeError, ValueError):
         raise InputError(f"{what} must be one name, or None, for each frame") from None
-    texts = ["" if item is None else str(item).strip() for item in distinct]
+    texts = list(map(_name, distinct))
     if len(names := vocabulary(texts)) > errors.MAX_CLASSES:
         raise InputError(f"{what}: {len(names)} different names; the limit is {errors.MAX_CLASSES}")
     index = dict(zip(distinct, positions(texts, names).tolist(), strict=True))
     return np.array([index[item] for item in items], np.int32), names
+
+
+def _name(item: object) -> str:
+    if isinstance(item, float | np.floating) and (np.isnan(item) or item % 1 == 0):
+        item = -1 if np.isnan(item) else int(item)
+    if isinstance(item, str | bytes):
+        return (item if isinstance(item, str) else item.decode()).strip()
+    return "" if str(item) in ("None", "-1", "<NA>") else str(item)

@@ -81,9 +81,9 @@ class Regridder:
         self.received += len(frames)
         whole = held + np.flatnonzero(np.isfinite(frames).all(axis=1))
         frames, ticks = np.concatenate([self._frames, frames]), np.append(self._ticks, ticks)
-        steps = np.diff(ticks[whole], prepend=self._whole_tick)
-        after_gap = steps > self._limit
-        self.bridged += int(((steps > LONGEST_JITTER) & ~after_gap).sum())
+        spacings = np.diff(ticks[whole], prepend=self._whole_tick)
+        after_gap = spacings > self._limit
+        self.bridged += int(((spacings > LONGEST_JITTER) & ~after_gap).sum())
 
         pieces = []
         for number, run in enumerate(np.split(whole, np.flatnonzero(after_gap))):

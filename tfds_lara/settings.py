@@ -1,8 +1,9 @@
 """What `recordings.csv` can say about a recording, where its files cannot."""
 
 import dataclasses
+import difflib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from tfds_lara.names import column_key
@@ -95,3 +96,16 @@ _COLUMNS = {
     if field.metadata
     for name in (field.name, *field.metadata["aliases"])
 }
+
+
+def misspelt(columns: Sequence[str]) -> dict[str, str]:
+    """Unknown columns that are close to a missing one, and that one. Others are the user's own."""
+    known = ["recording", "subject", "person", "split", *(f.name for f in _COLUMNS.values())]
+    keys = set(map(column_key, columns))
+    missing = {column_key(name): name for name in known if column_key(name) not in keys}
+    return {
+        column: missing[close]
+        for column in columns
+        if column_key(column) not in (*_COLUMNS, *known)
+        for close in difflib.get_close_matches(column_key(column), missing, 1, 0.8)
+    }

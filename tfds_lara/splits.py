@@ -50,6 +50,9 @@ def for_training(dataset: Dataset, seed: int) -> Dataset:
             dataset = dataset.moved({s.name: dealt.get(s.person, "train") for s in pool})
         else:
             dataset = _by_time(dataset.moved({s.name: "train" for s in pool}), held_out[::-1])
+    if not dataset.split("validation") and any(s.origins for s in dataset.summaries):
+        advice = "correct some rows, or put a name in their labelled_by"
+        raise InputError(f"a model's labels are no truth, so nothing can validate: {advice}")
     if problems := leaks(dataset.summaries):
         raise InputError("\n".join(problems))
     return dataset

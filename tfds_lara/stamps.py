@@ -30,7 +30,7 @@ def read_stamps(table: Table, column: int) -> Clock:
     A `date` column beside it is joined.
     """
     text = table.cells[:, column]
-    if text.dtype != pl.String or not text.str.contains(":", literal=True).any():
+    if text.dtype != pl.String or not (":" in str(text.first()) or text.str.contains(":").any()):
         numbers = table.numbers([column])[:, 0]
         table.refuse(np.isnan(numbers), column, "is not a time")
         return Clock(numbers)
@@ -50,7 +50,10 @@ def _read_iso(text: pl.Series) -> Clock | None:
     if not (first := _ISO.fullmatch(text[0] or "")):
         return None
     between, fraction, zone = first.groups("")
-    spelling = f"%Y-%m-%d{between}%H:%M:%S{':%3f' if ':' in fraction else '%.f'}"
+    # A fraction of a fixed width is parsed several times as fast.
+    fixed = len(fraction) in (4, 7, 10) and text.str.len_bytes().n_unique() == 1
+    decimals = f"{fraction[0]}%{len(fraction) - 1}f" if fixed else "%.f"
+    spelling = f"%Y-%m-%d{between}%H:%M:%S{decimals}"
     spelling += zone if zone in ("", "Z") else "%:z"
     moments = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
     if moments.has_nulls():
@@ -78,7 +81,7 @@ def _read_any(table: Table, column: int) -> Clock:
     hour = np.where((half == "").to_numpy(), hour, hour % 12 + 12 * (half == "pm").to_numpy())
     seconds = np.where(short, hour * 60 + minute + fraction, hour * 3600 + minute * 60 + second)
 
-    dates, date_column = parts["date"].fill_null(""), table.header.find("date")
+    dates, date_column = parts["date"].fill_null(""), table.header.date_column()
     if (dates == "").all():
         if date_column in (None, column):
             return Clock(np.unwrap(seconds, period=DAY), "times of day")

@@ -18,9 +18,10 @@ from tfds_lara.files import File
 from tfds_lara.header import LINES_SEARCHED, Header, decode, find_header
 from tfds_lara.names import unescape
 
-_BLOCK_BYTES = 2**24
+_BLOCK_BYTES = 2**22
 _HEADER_BYTES, _FEWEST_LINES = 2**15, 36
 _NEXT_SECTION = re.compile(rb"(?:^|\n)[,;\t ]*\r?\n(?=[A-Za-z])")
+_COMMENTS = ("#", ";", "//")
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -132,7 +133,7 @@ def read_blocks(
             size += len(data)
             file.check_size(limit, size)
             if header.separator == " ":
-                data = re.sub(rb"(?m)^ | (?=\r?$)", b"", re.sub(rb"[ \t]+", b" ", data))
+                data = _single_spaces(data)
             table = _parse_clean_numbers(data, header, lines, types) if types else None
             if table is None and header.sections and (end := _NEXT_SECTION.search(data)):
                 data = data[: end.start()]
@@ -147,7 +148,7 @@ def read_blocks(
 
 
 def parse_rows(data: bytes, header: Header, lines_before: int) -> Table:
-    """Parses rows as text. It passes over empty ones and repeated headers, and refuses ragged."""
+    """Parses rows as text, less empty ones, comments and repeated headers. None may be ragged."""
     text = io.StringIO(decode(data, header.file, lines_before), newline="")
     reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
     width = len(header.names)
@@ -156,6 +157,8 @@ def parse_rows(data: bytes, header: Header, lines_before: int) -> Table:
     try:
         for cells in reader:
             if not any(map(str.strip, cells)) or (named > 1 and tuple(cells) == header.names):
+                continue
+            if len(cells) < named and cells[0].startswith(_COMMENTS):
                 continue
             lines.append(lines_before + reader.line_num)
             if len(cells) < named or any(map(str.strip, cells[named:])):
@@ -189,15 +192,28 @@ def _parse_clean_numbers(
         if column
     ):
         return None
-    # Polars fills a short or empty row with nulls, as it does an empty cell.
-    if nulls[-1] and (
-        data.count(header.separator.encode()) != len(cells) * (len(schema) - 1)
-        or (all(nulls) and cells.select(pl.all_horizontal(pl.all().is_null()).any()).item())
-    ):
-        return None
+    table = Table(header, cells, np.arange(lines_before + 1, lines_before + 1 + len(cells)))
+    if all(nulls):
+        empty = cells.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        table = dataclasses.replace(table.rows(~empty), empty_rows=int(empty.sum()))
+    # Polars fills a short row with nulls, as it does an empty cell.
+    if nulls[-1] > table.empty_rows:
+        separators = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(header.separator))
+        if separators / max(len(schema) - 1, 1) not in (len(table), len(cells)):
+            return None
     if cells.select(pl.any_horizontal(pl.col(pl.Float32, pl.Float64).is_infinite().any())).item():
         return None
-    return Table(header, cells, lines_before + 1 + np.arange(len(cells)))
+    return table
+
+
+def _single_spaces(data: bytes) -> bytes:
+    """Many times faster than a regular expression."""
+    values = np.frombuffer(b"".join([b"\n", data.replace(b"\t", b" "), b"\n"]), np.uint8)
+    if (spare := (values[1:] == ord(" ")) & (values[:-1] <= ord(" "))).any():
+        values = values[np.append(True, ~spare)]
+    if (spare := (values[:-1] == ord(" ")) & (values[1:] < ord(" "))).any():
+        values = values[np.append(~spare, True)]
+    return values[1:-1].tobytes()
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[bytes]:

@@ -17,6 +17,7 @@ Seconds = Float[np.ndarray, " rows"]
 POSSIBLE_HZ = (0.1, 20_000)
 
 _HOUR = 3600
+_SAMPLED = 10_000
 _SET_CLOCK = 30 * DAY
 _BITS = (8, 16, 24, 31, 32)
 _IGNORE_CLOCK = "or give rate_hz and time_column=none in recordings.csv"
@@ -42,19 +43,22 @@ class Stated(NamedTuple):
 def true_timing(stamps: Clock, stated: Stated, place: Callable[[int], str]) -> Timing:
     """`place` names a row for a message."""
     values, order, notes = stamps.seconds, None, list[str]()
-    if (np.diff(values) < 0).sum() > max((np.diff(values) > 0).sum(), 1):
+    if np.count_nonzero(values[1:] < values[:-1]) > max(
+        int(np.count_nonzero(values[1:] > values[:-1])), 1
+    ):
         values, order = values[::-1], np.arange(len(values))[::-1]
         notes.append("the rows run newest first, and were reversed")
     unit = 1.0 if stamps.kind != "seconds" else _unit(values, stated, place(0))
     clock = _without_jumps(dataclasses.replace(stamps, seconds=values * unit, unit=unit), notes)
-    seconds, steps = clock.seconds, np.diff(clock.seconds)
-    if len(back := np.flatnonzero(steps < 0)):
+    seconds = clock.seconds
+    if len(back := np.flatnonzero(seconds[1:] < seconds[:-1])):
+        spacings = np.diff(seconds)
         period, by_time = _rough_period(seconds), np.argsort(seconds, kind="stable")
-        if -steps[back].min() > max(1, 1.5 * period):
-            row = int(back[steps[back].argmin()]) + 1
+        if -spacings[back].min() > max(1, 1.5 * period):
+            row = int(back[spacings[back].argmin()]) + 1
             raise InputError(f"{place(row)}: time runs backwards; split the file, {_IGNORE_CLOCK}")
         # Rows that are only out of order leave no crowd once sorted. A clock set back does.
-        if (np.diff(seconds[by_time]) < period / 2).sum() <= (np.abs(steps) < period / 2).sum():
+        if (np.diff(seconds[by_time]) < period / 2).sum() <= (np.abs(spacings) < period / 2).sum():
             seconds, order = seconds[by_time], by_time if order is None else order[by_time]
             notes.append(f"sorted rows that were out of order, in {len(back)} place(s)")
         seconds = np.maximum.accumulate(seconds)
@@ -64,22 +68,27 @@ def true_timing(stamps: Clock, stated: Stated, place: Callable[[int], str]) -> T
 
 def counted(counter: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"] | None:
     """Each row's number in the sampling, if a packet counter shows that some were lost."""
-    steps = np.diff(counter)
-    if not len(steps) or np.isnan(steps).any() or steps.min() == 1 == steps.max():
+    spacings = np.diff(counter)
+    if not len(spacings) or np.isnan(spacings).any() or spacings.min() == 1 == spacings.max():
         return None
-    steps = np.where(steps < 0, steps + 2 ** np.ceil(np.log2(max(counter.max(), 1) + 1)), steps)
-    usable = (steps == 1).any() and steps.min() >= 1 and 1 < steps.max() < len(counter) * 100
-    return np.append(0, np.cumsum(steps)) if usable else None
+    spacings = np.where(
+        spacings < 0, spacings + 2 ** np.ceil(np.log2(max(counter.max(), 1) + 1)), spacings
+    )
+    usable = (
+        (spacings == 1).any() and spacings.min() >= 1 and 1 < spacings.max() < len(counter) * 100
+    )
+    return np.append(0, np.cumsum(spacings)) if usable else None
 
 
 def _rough_period(values: np.ndarray) -> float:
     """Right within a factor of two or so, whatever bursts, gaps and jumps there are."""
-    distinct = np.flatnonzero(np.diff(values)) + 1
+    distinct = np.flatnonzero(values[1:] != values[:-1])
     if len(distinct) < 2:
         return float(np.ptp(values)) / max(len(values) - 1, 1)
     apart = max(min(len(distinct) // 8, 64), 1)
-    rows = distinct[apart:] - distinct[:-apart]
-    return float(np.median(np.abs(values[distinct[apart:]] - values[distinct[:-apart]]) / rows))
+    every = len(distinct) // _SAMPLED + 1
+    early, late = distinct[:-apart:every] + 1, distinct[apart::every] + 1
+    return float(np.median(np.abs(values[late] - values[early]) / (late - early)))
 
 
 def _unit(values: np.ndarray, stated: Stated, place: str) -> float:
@@ -102,30 +111,30 @@ def _unit(values: np.ndarray, stated: Stated, place: str) -> float:
 
 def _without_jumps(clock: Clock, notes: list[str]) -> Clock:
     """Takes out a counter's wraps, changes of summer time, and the setting of the clock."""
-    seconds, steps = clock.seconds, np.diff(clock.seconds)
-    suspects = np.flatnonzero((steps < -0.05) | (steps > _HOUR - 2))
+    seconds, spacings = clock.seconds, np.diff(clock.seconds)
+    suspects = np.flatnonzero((spacings < -0.05) | (spacings > _HOUR - 2))
     period, shifts, was_set = (
         _rough_period(seconds) if len(suspects) else 0,
-        np.zeros(len(steps)),
+        np.zeros(len(spacings)),
         False,
     )
     local = clock.kind in ("times of day", "dates without a time zone")
     spans = [2**bits * clock.unit for bits in _BITS] if clock.kind == "seconds" else []
     spans += [_HOUR] * bool(clock.kind == "times of day" and seconds.max() < _HOUR)  # As `59:59.9`.
     for at in suspects.tolist():
-        step, after, slack = steps[at], seconds[at + 1], max(2, 2 * period)
-        wraps = [span for span in spans if 0 < step + span < span / 20 and seconds[at] < span]
+        leap, after, slack = spacings[at], seconds[at + 1], max(2, 2 * period)
+        wraps = [span for span in spans if 0 < leap + span < span / 20 and seconds[at] < span]
         if wraps:
             shifts[at], cause = -wraps[0], "the time stamps wrap around"
         elif (
             local
-            and abs(abs(step) - _HOUR) < slack
+            and abs(abs(leap) - _HOUR) < slack
             and after % _HOUR < slack
             and after % DAY < 5 * _HOUR
         ):
-            shifts[at], cause = np.sign(step) * _HOUR, "summer time changes the clock by an hour"
-        elif abs(step) > _SET_CLOCK:
-            shifts[at], cause, was_set = step - period, "the logger's clock was set", True
+            shifts[at], cause = np.sign(leap) * _HOUR, "summer time changes the clock by an hour"
+        elif abs(leap) > _SET_CLOCK:
+            shifts[at], cause, was_set = leap - period, "the logger's clock was set", True
         else:
             continue
         notes += [f"{cause}, which is no gap"] * (f"{cause}, which is no gap" not in notes)
@@ -141,23 +150,25 @@ def _without_jumps(clock: Clock, notes: list[str]) -> Clock:
 def _rate(
     seconds: Seconds, stated: Stated, place: str, notes: list[str]
 ) -> tuple[Seconds, float | None]:
-    steps, said = np.diff(seconds), stated.user_hz or stated.device_hz
+    spacings, said = np.diff(seconds), stated.user_hz or stated.device_hz
     period, irregular = _rough_period(seconds), False
     if len(seconds) < 2:
         return seconds, said
-    if not period or (steps < period / 5).mean() > 0.005:
+    if np.ptp(spacings) < period / 10:
+        measured = 1 / float(spacings.mean())
+    elif not period or (spacings < period / 5).mean() > 0.005:
         seconds, measured = _spread(seconds, said, place)
         notes.append("time stamps repeat or come in bursts, and were spread evenly")
     else:
-        fits = said and (abs(steps * said - 1) < 0.2).mean() > 0.02
-        base = 1 / said if said and fits else float(np.quantile(steps, 0.5, method="lower"))
-        periods = np.rint(steps / base)
-        irregular = (np.abs(steps / base - periods) > 0.2).mean() > 0.2 or (
+        fits = said and (abs(spacings * said - 1) < 0.2).mean() > 0.02
+        base = 1 / said if said and fits else float(np.quantile(spacings, 0.5, method="lower"))
+        periods = np.rint(spacings / base)
+        irregular = (np.abs(spacings / base - periods) > 0.2).mean() > 0.2 or (
             periods == 0
         ).mean() > 0.02
         # Lost packets leave whole periods; events and jitter leave only a mean.
-        near = steps <= max(LONGEST_BRIDGE_SECONDS, LONGEST_JITTER * period)
-        measured = 1 / float(steps[near if irregular else periods == 1].mean())
+        near = spacings <= max(LONGEST_BRIDGE_SECONDS, LONGEST_JITTER * period)
+        measured = 1 / float(spacings[near if irregular else periods == 1].mean())
     slack = 3 if irregular else 1.1
     if said and 1 / slack < measured / said < slack:
         return seconds, said
@@ -174,14 +185,14 @@ def _rate(
 
 def _spread(seconds: Seconds, said: float | None, place: str) -> tuple[Seconds, float]:
     """Times and a rate for stamps that come in clumps: in packets, or cut to whole seconds."""
-    steps = np.diff(seconds)
-    firsts = np.flatnonzero(steps > _rough_period(seconds) / 2) + 1
+    spacings = np.diff(seconds)
+    firsts = np.flatnonzero(spacings > _rough_period(seconds) / 2) + 1
     if len(firsts) < 2:
         if not said:
             raise InputError(f"{place}: most rows repeat one time; give rate_hz in recordings.csv")
         return seconds[0] + np.arange(len(seconds)) / said, said
-    usual = float(np.quantile(steps[firsts - 1], 0.75, method="lower"))
-    cuts = np.flatnonzero(steps > usual + max(LONGEST_BRIDGE_SECONDS, usual / 2)) + 1
+    usual = float(np.quantile(spacings[firsts - 1], 0.75, method="lower"))
+    cuts = np.flatnonzero(spacings > usual + max(LONGEST_BRIDGE_SECONDS, usual / 2)) + 1
     # The first clump of a run may be a part of one, so only the later ones mark time.
     spans = list(zip([0, *cuts], [*cuts, len(seconds)], strict=True))
     marks = [firsts[slice(*np.searchsorted(firsts, [start + 1, stop]))] for start, stop in spans]

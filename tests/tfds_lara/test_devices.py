@@ -1,8 +1,10 @@
 """Clocks, layouts, values and labels of kinds that no fixture shows."""
 
+import io
 import json
 import shutil
 
+import c3d
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from lara_jax.cli import main
 from tests.support import refused, write_rows
 from tfds_lara import read_recording
+from tfds_lara.formats import mocap
 from tfds_lara.grid import regrid
 
 NOISE = np.random.default_rng(0).normal(size=(600, 3)).round(3)
@@ -72,6 +75,7 @@ def test_mostly_lost_packets_keep_the_stated_rate_and_the_length(tmp_path, colum
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
+        (timed(INDEX / 50), {"spilt": "test", "age": 30}, "has 'spilt' for 'split': correct"),
         (timed(INDEX), {}, "1 Hz or 1000 Hz: give rate_hz or time_unit"),
         (timed(INDEX * 20, "time (s)"), {}, "0.05 Hz, which cannot be right; give time_unit"),
         (timed(INDEX / 50), {"rate_hz": 30}, "gives 50 Hz but rate_hz says 30"),
@@ -99,6 +103,23 @@ def test_what_cannot_be_known_names_its_setting(tmp_path, rows, settings, messag
         ([("t", "x", "y", "z"), ("ms", "mg", "mg", "mg"), *timed(INDEX * 20)[1:]], {}),
         ([("# Sampling frequency: 0.05 kHz",), ("x", "y", "z"), *NOISE], {}),
         (timed(INDEX * 20 + 77, "boot"), {}),
+        (timed(INDEX / 3000, "Time (min)"), {}),
+        ([("t", "x", "y", "z"), ("min", "g", "g", "g"), *timed(INDEX / 3000)[1:]], {}),
+        ([(";Headers", "time", "x", "y", "z"), *timed(INDEX / 50)[1:], (";shutdown",)], {}),
+        (
+            [
+                ("x", "y", "z", "field.header.seq", "accuracy"),
+                *((*NOISE[n], n + 7, 3) for n in INDEX),
+            ],
+            {"rate_hz": 50},
+        ),
+        (
+            [
+                ("rtcDate", "rtcTime", "x", "y", "z"),
+                *(("03/29/2024", f"10:00:{n / 50:05.2f}", *NOISE[n]) for n in INDEX),
+            ],
+            {},
+        ),
         (timed(INDEX[::-1] / 50, values=NOISE[::-1]), {}),
     ],
 )
@@ -122,6 +143,49 @@ def test_bookkeeping_is_no_channel_and_measurements_with_such_words_are(tmp_path
     rows = [(*others, *own), *((20 * n, 1.7e9 + n / 50, 1, 2, 99, n, 1, *NOISE[n]) for n in INDEX)]
     assert read(tmp_path, rows).channels == tuple(own)
     assert read(tmp_path, rows, keep="target", ignore="steps").channels == ("target", *own[:2])
+
+
+@pytest.mark.parametrize("sensors", [("acc", "gyro"), ("1", "2")])
+@pytest.mark.parametrize("burst", [1, 10])
+def test_sensors_that_take_turns_are_told_apart(tmp_path, sensors, burst):
+    rows = [
+        (n / 50, sensor, *sign * NOISE[n])
+        for first in INDEX[::burst]
+        for sensor, sign in zip(sensors, (1, -1), strict=True)
+        for n in range(first, first + burst)
+    ]
+    recording = read(tmp_path, [("time", "Sensor ID", "x", "y", "z"), *rows])
+    assert recording.channels == tuple(f"{sensor}_{axis}" for sensor in sensors for axis in "xyz")
+    np.testing.assert_allclose(recording.frames, np.hstack([NOISE, -NOISE]), atol=1e-5)
+
+
+@given(st.integers(1, 3), st.integers(0, 2), st.sampled_from(["\n", "\r\n", "\n\n"]))
+def test_spaces_and_empty_rows_change_nothing(tmp_path_factory, gap, margin, end):
+    lines = (
+        " " * margin + (" " * gap).join(map(str, row)) + " " * margin + end
+        for row in timed(INDEX / 50)
+    )
+    (path := tmp_path_factory.mktemp("spaces") / "a.txt").write_text("".join(lines))
+    np.testing.assert_allclose(read_recording(path).frames, NOISE, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:No analog data")
+@pytest.mark.parametrize("scale", [-1.0, 0.01], ids=["floats", "integers"])
+@pytest.mark.parametrize("analog", [0, 3])
+def test_c3d_points_at_once_equal_the_librarys(scale, analog):
+    points = np.zeros((50, 4, 5), np.float32)
+    points[..., :3], points[7, 2, 3] = NOISE[:200].reshape(50, 4, 3), -1
+    writer, content = c3d.Writer(50.0, 100.0 * bool(analog), scale), io.BytesIO()
+    writer.set_point_labels(list("abcd"))
+    writer.set_analog_labels(list("xyz")[: max(analog, 1)])
+    writer.add_frames([(own, np.ones((analog, 2 * bool(analog)))) for own in points])
+    writer.write(content)
+    plain, fast = (
+        points_of(c3d.Reader(content), content.getvalue())
+        for points_of in (mocap._points, mocap._points_at_once)
+    )
+    assert np.argwhere(fast[..., 3] < 0).tolist() == [[7, 2]]
+    np.testing.assert_allclose(fast[..., :3], plain[..., :3], atol=1e-6)
 
 
 def test_a_channel_at_one_hertz_is_interpolated(tmp_path):
@@ -155,6 +219,8 @@ def local(seconds):
     ("stamps", "labels", "settings"),
     [
         (INDEX / 50, "start_ms,end_ms,class\n2000,8000,a\n", {}),
+        (INDEX / 50, "onset,duration,class\n2,6,a\n", {}),
+        (INDEX / 50 + 1, "Begin Time - msec,End Time - msec,tier\n2000,8000,a\n", {}),
         (INDEX / 50, "Onset (s);Offset (s);Activity\n1,5;7,5;a\n", {"labels_offset": 0.5}),
         (1.7e12 + INDEX * 20, "start,end,class\n2,8,a\n", {}),
         (1.7e12 + INDEX * 20, "start,end,class\n1700000002000,1700000008000,a\n", {}),

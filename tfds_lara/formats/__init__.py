@@ -24,15 +24,11 @@ SIGNALS: dict[str, Callable[[File, Settings, bool, list[str]], Recording]] = {
 }
 ANNOTATIONS = (".csv", ".tsv", ".txt", ".eaf", ".json")
 
-_HEADINGS = ("class", "step", "start", "startframe", "start(s)", "starttime", "startms", "begin")
-_HEADINGS += (
-    "time",
-    "timestamp",
-    "unixtime",
-    "datetime",
-    "onset",
+_HEADINGS = [
+    *"class step start startframe start(s) starttime startms begin begintime onset".split(),
+    *"time timestamp unixtime datetime begintime-msec begintime-ss.msec".split(),
     *sorted(annotations.CLASS_WORDS),
-)  # type: ignore[assignment]
+]
 
 
 def suffix(file: File) -> str:
@@ -64,9 +60,14 @@ def read_marked(file: File, recording: str, column: Choice, subject: Choice) -> 
         raise InputError(f"{file} has no labelled regions of Label Studio")
     if marked := tools.audacity(file):
         return marked
-    header = read_header(file, keys=(*_HEADINGS, *map(column_key, filter(None, [column.name]))))
+    try:
+        header = read_header(file, (*_HEADINGS, *map(column_key, filter(None, [column.name]))))
+    except InputError as error:
+        advice = "; begin it with one such as start,end,class, or give ELAN's .eaf file"
+        raise InputError(f"{error}{advice * ('no header' in str(error))}") from None
     header.check_distinct()
     table = read_table(file, header)
     if any(cell.startswith("[{") for row in header.sample for cell in row):
         marked = tools.label_studio(file, table, recording, subject)
-    return marked or tools.boris(table, subject) or Marked(table)
+    by_elan = any(name.startswith("Begin Time - ") for name in header.names)
+    return marked or tools.boris(table, subject) or Marked(table, from_start=by_elan)

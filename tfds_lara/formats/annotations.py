@@ -24,7 +24,7 @@ CLASS_WORDS = frozenset(
 LABELLED_BY, PREDICTED = "labelled_by", "predicted"
 
 _METADATA = re.compile(
-    r"|unnamed:?\d*|class|index|date|confidence|step|duration.*|labelledby|predicted|frame|sample|.*label"
+    r"|unnamed:?\d*|start|onset|class|index|date|confidence|step|duration.*|labelledby|predicted|frame|sample|.*label"
     r"|(recording|subject|user|person|participant|worker|session|trial|take|annotat(or|ion)|file)(name|id)?"
     r"|(uu)?id|repetition|version|(is)?(checked|reviewed|verified|valid)|(note|comment|remark)s?"
 )

@@ -9,12 +9,14 @@ import re
 
 import numpy as np
 
+from tfds_lara import lara
 from tfds_lara.clock import Clock
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.formats.layout import Layout, stated_rate, with_names_above
 from tfds_lara.header import Header
-from tfds_lara.recording import numbered_channels
+from tfds_lara.names import column_key
+from tfds_lara.recording import match_columns, numbered_channels
 from tfds_lara.settings import parse_zone
 from tfds_lara.tables import read_header, read_lines
 
@@ -116,6 +118,30 @@ def deeplabcut(header: Header, file: File | None) -> Layout | None:
     above = [row for row in header.preamble if row[:1] in (("bodyparts",), ("individuals",))]
     header = dataclasses.replace(header, names=("frame", *header.names[1:]))
     return Layout(with_names_above(header, above[::-1]), "DeepLabCut")
+
+
+def as_lara(layout: Layout) -> Layout | None:
+    """LARa's channels in their order, and less the lower back where a file still has it."""
+    header, found = layout.header, set(map(column_key, layout.header.names))
+    reference = set(map(column_key, lara.REFERENCE_CHANNELS))
+    others = {column_key(header.names[column]) for column in layout.columns if column} - reference
+    for name, modality in lara.MODALITIES.items():
+        if others <= set(map(column_key, modality.channels)) <= found:
+            wanted = (modality.channels, lara.REFERENCE_CHANNELS if reference <= found else ())
+            columns, origin = (
+                tuple(match_columns(header.names, w, header.file, "channel")) for w in wanted
+            )
+            return dataclasses.replace(
+                layout,
+                format=layout.format if layout.format != "a table" else f"LARa's {name}",
+                channels=modality.channels,
+                columns=columns,
+                doubtful=(),
+                reference=origin,
+                modality=name,
+                rate_hz=layout.rate_hz or modality.rate_hz,
+            )
+    return None
 
 
 DEVICES = (actigraph, geneactiv, xsens, motive, trc, vicon, deeplabcut)

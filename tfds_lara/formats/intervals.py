@@ -25,21 +25,35 @@ _OVERHANG_SECONDS = 1.0
 _SLIP_SECONDS = 0.5
 # Dates in float64 seconds are exact to a quarter of a microsecond.
 _ROUNDING_SECONDS = 1e-6
-_UNIT = r"(time(stamp)?)?[(\[-]?(s|secs?|seconds|ms|millis(econds)?|us|μs|ns|ss\.msec|utc)?[)\]]?"
+_UNIT = (
+    r"(time(stamp)?)?[(\[-]?"
+    r"(s|secs?|seconds|ms|millis(econds)?|us|μs|ns|(ss\.)?msec|min(utes)?|utc)?[)\]]?"
+)
 _EDGES = {"start": "start|begin|onset|from", "end": "end|stop|offset|finish|to"}
 
 
 def edge_columns(header: Header, frames: bool) -> tuple[int, int] | None:
     """The columns of an interval's start and end, in frames or else in time."""
-    keys, found = [column_key(name) for name in header.names], []
+    found = []
     for words in _EDGES.values():
         counted = f"({words})(frame|sample|index|idx)|(frame|sample)({words})"
-        pattern = re.compile(counted if frames else f"(time|t)?({words}){_UNIT}")
-        found.append(next((c for c, key in enumerate(keys) if pattern.fullmatch(key)), None))
+        found.append(_first(header, counted if frames else f"(time|t)?({words}){_UNIT}"))
     start, end = found
     if (start is None) != (end is None) and (frames or start is None):
         header.require(("start" if start is None else "end") + "_frame" * frames)
     return None if start is None or end is None else (start, end)
+
+
+def _start_and_duration(header: Header) -> tuple[int, int] | None:
+    start, duration = (
+        _first(header, f"({words}){_UNIT}") for words in (_EDGES["start"], "duration")
+    )
+    return None if start is None or duration is None else (start, duration)
+
+
+def _first(header: Header, pattern: str) -> int | None:
+    keys = map(column_key, header.names)
+    return next((column for column, key in enumerate(keys) if re.fullmatch(pattern, key)), None)
 
 
 def event_column(header: Header) -> int | None:
@@ -76,9 +90,17 @@ def interval_rows(
                 marked, recording, settings, in_time, np.stack([starts, ends.clip(0, length)])
             )
         return paint(starts, ends, length)
-    if not in_time:
+    if in_time:
+        starts, ends = on_clock(marked, recording, settings, in_time)
+    elif not may_overhang and (lasting := _start_and_duration(table.header)):
+        [starts], name = (
+            on_clock(marked, recording, settings, lasting[:1]),
+            table.header.names[lasting[1]],
+        )
+        ends = starts + read_stamps(table, lasting[1]).seconds * (columns.time_unit(name) or 1)
+    else:
         return None
-    times, (starts, ends) = frame_times(recording), on_clock(marked, recording, settings, in_time)
+    times = frame_times(recording)
     margin = np.inf if may_overhang else _OVERHANG_SECONDS + 1 / (rate_hz or 1)
     check_intervals(
         starts, ends, (times[0] - margin, times[-1] + margin), table, _SLIP_SECONDS, notes

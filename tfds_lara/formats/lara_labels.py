@@ -117,3 +117,16 @@ def _with_steps(recording: Recording, steps: Int[np.ndarray, " frames"]) -> Reco
     scenario = lara.scenario(recording.name)
     names = tuple(f"{scenario} step {step:02}" for step in range(steps.max() + 1))
     return dataclasses.replace(recording, steps=steps.astype(np.int32), step_names=names)
+
+
+def reconciled(recording: Recording, labelled: Recording, file: File) -> Recording:
+    """One of the labels from the annotation tool's windows, if any, and those from `file`."""
+    if recording.classes is None or not (differ := recording.classes != labelled.classes).any():
+        return labelled
+    # `predict` writes both forms, and the user may have corrected either.
+    if labelled.origins is not None and (labelled.origins[differ] == MODEL).all():
+        origins = np.where(differ, PERSON, labelled.origins).astype(np.uint8)
+        return dataclasses.replace(recording, origins=origins)
+    if recording.origins is not None and (recording.origins[differ] == MODEL).all():
+        return labelled
+    raise InputError(f"{file} and its _windows.txt disagree: keep the corrected one")

@@ -1,6 +1,7 @@
 """Which columns of a text file are channels, and which is its clock."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -22,6 +23,7 @@ _RATE = re.compile(
     r"(?:rate|frequency|fs|odr|fps)\b|\bat(?= [\d.,]+ Hz))[^\d\n]{0,12}(\d+(?:[.,]\d+)?)\s*(k)?",
     re.IGNORECASE | re.MULTILINE,
 )
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+")
 _ENOUGH_TO_JUDGE = 20
 
 
@@ -34,6 +36,8 @@ class Layout:
       others: names of columns that a format knows to be no channels.
       doubtful: channels that are empty at first, and may turn out to hold text.
       rate_hz, time_unit, utc_offset, start: what the file states about its clock.
+      sensor_column: says whose each row is, where several sensors take turns.
+      sensor: the one whose rows to read.
       reference: the lower back's columns, to subtract from every segment.
     """
 
@@ -45,6 +49,8 @@ class Layout:
     doubtful: tuple[int, ...] = ()
     time_column: int | None = None
     counter_column: int | None = None
+    sensor_column: int | None = None
+    sensor: str | None = None
     rate_hz: float | None = None
     time_unit: float | None = None
     utc_offset: int | None = None
@@ -85,11 +91,13 @@ def complete(layout: Layout, settings: Settings) -> Layout:
         header = dataclasses.replace(header, day_first=settings.day_first)
     header.check_distinct()
     kept, ignored = (set(map(column_key, given)) for given in (settings.keep, settings.ignore))
-    clocks, channels = [], []
+    clocks, channels, sensor_column = [], [], None
     for column, name in enumerate(header.names):
         cells, key = header.cells(column), column_key(name)
         if key in kept and key not in ignored:
             channels.append(column)
+        elif key not in ignored and _takes_turns(name, cells):
+            sensor_column = column
         elif not name or key in ignored or 2 * sum(map(is_value, cells[:24])) < len(cells[:24]):
             clocks += [column] * bool(
                 cells and key not in ignored and re.search(r"\d:\d\d", cells[0])
@@ -99,6 +107,7 @@ def complete(layout: Layout, settings: Settings) -> Layout:
         elif not (
             name in layout.others
             or names.is_bookkeeping(name)
+            or (cells and _DATE.fullmatch(cells[0]))
             or _is_row_number(name, cells, first=not column)
         ):
             channels.append(column)
@@ -123,6 +132,7 @@ def complete(layout: Layout, settings: Settings) -> Layout:
         columns=columns,
         doubtful=tuple(column for column in columns if not header.cells(column)),
         time_column=clock,
+        sensor_column=sensor_column,
         counter_column=next((c for c in counters if all(map(is_value, header.cells(c)))), None),
         rate_hz=layout.rate_hz or stated_rate(header.preamble),
         time_unit=next(
@@ -142,6 +152,8 @@ def _named(header: Header) -> Header:
         leading = ["time"] if timed else ["index"] * counted
         count = max(c + 1 for c in range(width) if header.cells(c)) - len(leading)
         header = dataclasses.replace(header, names=(*leading, *numbered_channels(count)))
+    if len(header.names) == width + 1 and header.names[0][:1] in ";#" and all(header.names):
+        header = dataclasses.replace(header, names=header.names[1:])  # As in `;Headers, time, Ax`.
     for row in reversed(list(filter(any, header.preamble))[-3:]):
         own = [column_key(name) for name in header.names if name]
         if len(set(own)) == len(own) or len(row) < len(own) - 2 or len(set(row)) < 3:
@@ -152,7 +164,7 @@ def _named(header: Header) -> Header:
     return dataclasses.replace(header, names=(*cut, *[""] * (width - len(cut))))
 
 
-def _steps(cells: Sequence[str]) -> np.ndarray:
+def _spacings(cells: Sequence[str]) -> np.ndarray:
     try:
         return np.diff([float(cell.replace(",", ".")) for cell in cells])
     except ValueError:
@@ -163,17 +175,29 @@ def _is_clock(name: str, cells: Sequence[str], first: bool) -> bool:
     if re.search(r"\d:\d\d", cells[0]):
         return True
     if names.may_be_clock(name):
-        steps = _steps(cells)
+        spacings = _spacings(cells)
         sure = names.is_bookkeeping(name) and column_key(name) != "date"
-        return sure or ((steps >= 0).mean() > 0.9 and bool(steps.any()))
-    size = abs(float(np.nan_to_num(_steps(["0", cells[-1]])[0])))
+        return sure or ((spacings >= 0).mean() > 0.9 and bool(spacings.any()))
+    size = abs(float(np.nan_to_num(_spacings(["0", cells[-1]])[0])))
     if any(is_unix(size * unit) for unit in UNITS.values()) and not names.is_bookkeeping(name):
-        return bool((_steps(cells) >= 0).all() and _steps(cells).any())
+        return bool((_spacings(cells) >= 0).all() and _spacings(cells).any())
     return _rises_evenly(name, cells, first) and not _is_row_number(name, cells, first)
 
 
 def _is_row_number(name: str, cells: Sequence[str], first: bool) -> bool:
-    return _rises_evenly(name, cells, first) and bool((_steps(cells) == 1).all())
+    first = first or names.may_count(name)
+    return _rises_evenly(name, cells, first) and bool((_spacings(cells) == 1).all())
+
+
+def _takes_turns(name: str, cells: Sequence[str]) -> bool:
+    """Whether a column names the sensor of each row, and the same few come back."""
+    if not (
+        names.names_sensor(name)
+        or (name.startswith("channel_") and not is_value("".join(cells[:1])))
+    ):
+        return False
+    turns = sum(one != other for one, other in itertools.pairwise(cells))
+    return turns >= 2 * len(set(cells)) > 2
 
 
 def _rises_evenly(name: str, cells: Sequence[str], first: bool) -> bool:
@@ -181,14 +205,16 @@ def _rises_evenly(name: str, cells: Sequence[str], first: bool) -> bool:
     axis = column_key(name)[-1:] in names.AXES or names.AXES & set(names.words(name))
     if not first or len(cells) < _ENOUGH_TO_JUDGE or axis or names.is_bookkeeping(name or "?"):
         return False
-    steps = _steps(cells)
-    return bool((steps > 0).all() and np.mean(abs(steps / np.median(steps) - 1) < 0.25) > 0.9)
+    spacings = _spacings(cells)
+    return bool(
+        (spacings > 0).all() and np.mean(abs(spacings / np.median(spacings) - 1) < 0.25) > 0.9
+    )
 
 
 def _merit(header: Header, column: int) -> tuple[bool, ...]:
     """The best clock tells rows apart, is called `time` as labels expect, and knows the date."""
     cells = header.cells(column)
-    size = abs(_steps(["0", cells[-1]])[0])
+    size = abs(_spacings(["0", cells[-1]])[0])
     unix = any(is_unix(size * unit) for unit in UNITS.values())
     fine, moves = 2 * len(set(cells)) > len(cells), len(set(cells)) > 1
     return fine, moves, column_key(header.names[column]) == "time", unix, ":" in cells[0]

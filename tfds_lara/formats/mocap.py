@@ -5,8 +5,10 @@ import io
 import itertools
 import re
 import warnings
+from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from tfds_lara import errors, values
 from tfds_lara.errors import InputError
@@ -85,10 +87,10 @@ def read_c3d(file: File, settings: Settings, spill: bool, told: list[str]) -> Re
 
     file.check_size(errors.MAX_RECORD_BYTES)
     with file.open() as stream, warnings.catch_warnings(action="ignore"):
-        content = io.BytesIO(stream.read(errors.MAX_RECORD_BYTES))
+        content = stream.read(errors.MAX_RECORD_BYTES)
         try:
-            reader = c3d.Reader(content)
-            points = np.array([own[:, :4].copy() for _, own, _ in reader.read_frames(copy=False)])
+            reader = c3d.Reader(io.BytesIO(content))
+            points = (_points if reader.proc_type == "DEC" else _points_at_once)(reader, content)
             kinds = (
                 reader.get(f"POINT:{kind}")
                 for kind in ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS")
@@ -121,3 +123,20 @@ def read_c3d(file: File, settings: Settings, spill: bool, told: list[str]) -> Re
     return values.cleaned(
         recording, survey, np.arange(len(frames)) + 1, bool(settings.suspect_values)
     )
+
+
+def _points(reader: Any, content: bytes) -> Float[np.ndarray, "frames markers 4"]:
+    """Each marker's position, and a number that is negative where it was not seen."""
+    return np.array([own[:, :4].copy() for _, own, _ in reader.read_frames(copy=False)])
+
+
+def _points_at_once(reader: Any, content: bytes) -> Float[np.ndarray, "frames markers 4"]:
+    """Equals `_points` for IEEE numbers, without the library's loop over frames."""
+    scale, own = float(reader.point_scale), 4 * int(reader.point_used)
+    word = np.dtype((">" if reader.proc_type == "MIPS" else "<") + ("f4" if scale < 0 else "i2"))
+    width = own + int(reader.analog_used) * int(reader.analog_per_frame)
+    data = memoryview(content)[(int(reader.header.data_block) - 1) * 512 :]
+    count = min(len(data) // (width * word.itemsize), reader.frame_count)
+    words = np.frombuffer(data, word, count * width).reshape(count, width)[:, :own]
+    points = words.reshape(count, -1, 4) * np.float32(1 if scale < 0 else scale)
+    return np.where(np.isfinite(points), points, np.nan)

@@ -6,19 +6,21 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tfds_lara import lara, stamps, timing, values
+from tfds_lara import sensors, stamps, timing, values
 from tfds_lara.clock import Clock
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
-from tfds_lara.formats.devices import DEVICES
+from tfds_lara.formats.devices import DEVICES, as_lara
 from tfds_lara.formats.layout import Layout, complete
 from tfds_lara.header import Header
 from tfds_lara.names import column_key, listing
-from tfds_lara.recording import Recording, match_columns
+from tfds_lara.recording import Recording
 from tfds_lara.settings import UNITS, Settings
 from tfds_lara.skeleton import Skeleton
 from tfds_lara.spill import Frames, SpilledFrames, assembled
 from tfds_lara.tables import Table, read_blocks, read_header
+
+_MOST_SENSORS = 32
 
 
 def find_layout(header: Header, settings: Settings, file: File | None = None) -> Layout:
@@ -26,11 +28,31 @@ def find_layout(header: Header, settings: Settings, file: File | None = None) ->
     layout = complete(known, settings)
     if layout.format in ("TRC", "Vicon Trajectories"):
         return dataclasses.replace(layout, skeleton=Skeleton.of_markers(layout.channels))
-    return _as_lara(layout) or layout
+    return as_lara(layout) or layout
 
 
 def read_text(file: File, settings: Settings, spill: bool, told: list[str]) -> Recording:
-    return read_rows(file, find_layout(read_header(file), settings, file), settings, spill, told)
+    layout = find_layout(read_header(file), settings, file)
+    if (column := layout.sensor_column) is None:
+        return read_rows(file, layout, settings, spill, told)
+    tables = read_blocks(file, layout.header, dict.fromkeys(layout.columns, pl.Float32))
+    found = sorted({name for table in tables for name in _owners(table, column).unique()})
+    if len(found) > _MOST_SENSORS:
+        problem = f"'{layout.header.names[column]}' names over {_MOST_SENSORS} sensors"
+        raise InputError(f"{file}: {problem}; if it names none, list it under ignore")
+    read, ignored = {}, set(map(column_key, settings.ignore))
+    stated = settings if layout.time_column is None else dataclasses.replace(settings, rate_hz=None)
+    for name, stem in zip(found, sensors.stems(found, ""), strict=True):
+        if column_key(stem) not in ignored:
+            own = dataclasses.replace(layout, format=f"{stem}'s rows", sensor=name)
+            read[stem] = read_rows(file, own, stated, True, told)
+    if not read:
+        raise InputError(f"recordings.csv leaves out every sensor of {file}")
+    return sensors.align(read, settings, file.name, spill)
+
+
+def _owners(table: Table, column: int) -> pl.Series:
+    return table.cells[:, column].str.strip_chars().fill_null("")
 
 
 def read_rows(
@@ -51,6 +73,10 @@ def read_rows(
         nonlocal empty_rows
         for table in read_blocks(file, header, types):
             empty_rows += table.empty_rows
+            if layout.sensor_column is not None:
+                table = table.rows(
+                    (_owners(table, layout.sensor_column) == layout.sensor).to_numpy()
+                )
             if len(table):
                 lines.append(table.lines)
                 if time_column is not None:
@@ -120,34 +146,12 @@ def _reordered(frames: Frames, order: np.ndarray) -> Frames:
 def _description(layout: Layout, clock: Clock | None, rate_hz: float | None) -> str:
     names, parts = layout.header.names, [f"{layout.format} of {len(layout.channels)} channels"]
     if clock and layout.time_column is not None:
-        unit = next((name for name, size in UNITS.items() if size == clock.unit), "ticks")
+        unit = next(
+            (name for name, size in UNITS.items() if size == clock.unit), f"{clock.unit:g} s"
+        )
         kind = unit if clock.kind == "seconds" else clock.kind
         parts.append(f"clock '{names[layout.time_column]}' in {kind}")
     parts.append(f"{rate_hz:.4g} Hz" if rate_hz else "no rate")
     used = {*layout.columns, *layout.reference, layout.time_column}
     others = [name for column, name in enumerate(names) if name and column not in used]
     return "; ".join(parts + [f"not channels: {listing(others)}"] * bool(others))
-
-
-def _as_lara(layout: Layout) -> Layout | None:
-    """LARa's channels in their order, and less the lower back where a file still has it."""
-    header, found = layout.header, set(map(column_key, layout.header.names))
-    reference = set(map(column_key, lara.REFERENCE_CHANNELS))
-    others = {column_key(header.names[column]) for column in layout.columns if column} - reference
-    for name, modality in lara.MODALITIES.items():
-        if others <= set(map(column_key, modality.channels)) <= found:
-            wanted = (modality.channels, lara.REFERENCE_CHANNELS if reference <= found else ())
-            columns, origin = (
-                tuple(match_columns(header.names, w, header.file, "channel")) for w in wanted
-            )
-            return dataclasses.replace(
-                layout,
-                format=layout.format if layout.format != "a table" else f"LARa's {name}",
-                channels=modality.channels,
-                columns=columns,
-                doubtful=(),
-                reference=origin,
-                modality=name,
-                rate_hz=layout.rate_hz or modality.rate_hz,
-            )
-    return None
