@@ -16,11 +16,14 @@ def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()
     """Numbers a labelled recording's classes and orders its attributes as the model does.
 
     `class_names` are the model's and then others to score. The rest count as unlabelled.
+    Labels without attributes get their class's typical ones.
     """
     assert recording.classes is not None
     class_names = tuple(class_names or spec.class_names)
     classes = translate(recording.classes, recording.class_names, class_names)
-    if spec.attribute_names:
+    if spec.attribute_names and recording.attributes is None:
+        attributes = _typical(spec, classes)
+    elif spec.attribute_names:
         found = recording.attribute_names
         columns = match_columns(found, spec.attribute_names, recording.name, "attribute")
         assert recording.attributes is not None
@@ -47,8 +50,11 @@ def _following_the_class(
     foreign = np.array(
         [tuple(row) not in known and 0 <= row[0] < len(spec.class_names) for row in rows]
     )
-    typical = spec.codebook.typical[classes.clip(0, len(spec.class_names) - 1)]
-    return np.where((foreign[index] & by_model)[:, None], typical, attributes).astype(np.uint8)
+    return np.where((foreign[index] & by_model)[:, None], _typical(spec, classes), attributes)
+
+
+def _typical(spec: ModelSpec, classes: np.ndarray) -> UInt8[np.ndarray, "time attributes"]:
+    return spec.codebook.typical.astype(np.uint8)[classes.clip(0, len(spec.class_names) - 1)]
 
 
 def target_windows(

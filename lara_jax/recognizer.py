@@ -37,7 +37,7 @@ class Recognizer:
     """Labels frames with activities. Several threads may use it at once.
 
     Frames are unscaled: a `[time, channels]` array in the order of `channels` at `rate_hz`, or a
-    `Recording`, whose channels are matched by name and whose rate is converted.
+    `Recording`, whose rate is converted. Its channels, and a data frame's, are matched by name.
     """
 
     model: Model
@@ -128,7 +128,7 @@ class Recognizer:
 
     def _recording(self, frames: ArrayLike | Recording) -> Recording:
         if not isinstance(frames, Recording):
-            array = as_frames(frames, len(self.channels))
+            array = as_frames(frames, self.channels)
             return Recording("the input", array, self.channels, rate_hz=self.rate_hz)
         return frames
 

@@ -130,6 +130,11 @@ class Run:
         ]
         return dataclasses.replace(self, refitted_on=[*self.refitted_on, *new])
 
+    def shaped_by(self, summaries: Sequence[Summary]) -> list[Summary]:
+        """Those that shaped the model or, as far as format 1 knows, all."""
+        found = zip(summaries, self._matches(summaries), strict=True)
+        return [summary for summary, seen in found if seen or not self.seen]
+
     def caveats(self, scored: Sequence[Summary]) -> list[str]:
         """Why a score on these recordings would not be one for unseen data or people."""
         matches = self._matches(scored)

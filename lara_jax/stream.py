@@ -84,7 +84,7 @@ class Stream:
         Args:
           ticks: the frames' times, in periods of their rate; by default none is missing.
         """
-        frames = as_frames(frames, len(self._model.spec.channels))
+        frames = as_frames(frames, self._model.spec.channels)
         return self._recognise(self.regridder.push(frames, ticks))
 
     def flush(self) -> list[Activity]:

@@ -17,7 +17,7 @@ def check(data: Path, modality: str, pictures: Path | None) -> int:
         from lara_jax.app.pages.picture import draw
 
         lines, problems = check_source(data, modality, look=lambda one: draw(one, pictures))
-        lines.append(f"drew each recording in {pictures}")
+        lines += [f"drew each recording that was read in {pictures}"] * pictures.exists()
     else:
         lines, problems = check_source(data, modality)
     print(*lines, "", *(f"problem: {problem}" for problem in problems), sep="\n")

@@ -134,7 +134,8 @@ def _read_allowed(path: Path, step_names: Sequence[str]) -> list[tuple[str, ...]
 
 def _caveats(run: Run, dataset: Dataset, split: str) -> list[str]:
     simulated = "The data is simulated: these scores say nothing about real recordings."
-    notes = [simulated] * dataset.simulated + describe_splits(dataset.summaries)
+    others = run.shaped_by([s for s in dataset.summaries if s.split != split])
+    notes = [simulated] * dataset.simulated + describe_splits([*others, *dataset.split(split)])
     if split != "test":
         notes.append(f"the {split} split shaped the model, so its scores flatter it")
     return notes + (run.caveats(dataset.split(split)) if split == "test" else [])

@@ -18,9 +18,11 @@ from tfds_lara.tables import read_header
 
 @dataclasses.dataclass
 class Inputs:
-    """Attributes:
-    entries: by the names of their results, which are distinct.
-    unread: files in the folders that are no recordings.
+    """What was found.
+
+    Attributes:
+      entries: by the names of their results, which are distinct.
+      unread: files in the folders that are no recordings.
     """
 
     entries: dict[str, Entry]
@@ -67,16 +69,17 @@ def find_inputs(paths: Sequence[Path], channels: Sequence[str]) -> Inputs:
 
 
 def _holds_sensors(path: Path, channels: Sequence[str]) -> bool:
-    """Whether the model's channels are all named after this folder's files."""
+    """Whether this folder's files name all the model's channels, or most files name some."""
     names = [
         catalog.recording_name(File(p))
         for p in sorted(path.iterdir())
         if suffix(File(p)) in SIGNALS
     ]
     stems = tuple(f"{value_key(stem)}_" for stem in sensors.stems(names, path.name))
-    return len(stems) < len(channels) and all(
-        value_key(name).startswith(stems) for name in channels
-    )
+    keys = list(map(value_key, channels))
+    known = sum(any(key.startswith(stem) for key in keys) for stem in stems)
+    whole = all(key.startswith(stems) for key in keys)
+    return len(stems) < len(channels) and (whole or 2 * known > len(stems))
 
 
 def _is_prose(entry: Entry) -> bool:

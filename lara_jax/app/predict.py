@@ -35,6 +35,10 @@ def predict_files(
     """Writes each file's segments and `report.html` into `out`. Returns what went wrong."""
     spec, inputs = recognizer.model.spec, find_inputs(paths, recognizer.channels)
     recognizer.decoders[decoder or recognizer.decoders.defaults[0]]
+    if any(
+        e.is_folder and Path(str(e)).resolve() == out.resolve() for e in inputs.entries.values()
+    ):
+        raise InputError(f"results in {out} would count as its sensors: choose another --out")
     labelled, subjects, remarks, problems = list[Labelled](), [], [], inputs.problems
     for line in [*inputs.notes, *(f"error: {problem}" for problem in problems)]:
         _log.warning(line)

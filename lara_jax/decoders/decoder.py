@@ -97,11 +97,11 @@ class Decoder:
         return None
 
     def step(
-        self, belief: Belief, logits: Logits, step: int = -1, step_error: float | None = None
+        self, belief: Belief, logits: Logits, reported: int = -1, step_error: float | None = None
     ) -> tuple[Belief, Decoded]:
-        """Takes the `[1, outputs]` logits of a stream's next window."""
+        """Takes the `[1, outputs]` logits of a stream's next window, and its process step."""
         windows = Observations(logits, np.array([belief is None]))
-        scores, reports = self._scores(windows, np.array([step]), step_error, causal=True)
+        scores, reports = self._scores(windows, np.array([reported]), step_error, causal=True)
         if self.chain is None:
             return None, self._decoded(normalised(scores))
         initial, tables, scores, [into] = self.chain.lattice(scores, windows.starts, reports)

@@ -41,6 +41,7 @@ class Outputs:
 
     Attributes:
       windows: a step that the decoders do not know is `UNKNOWN_STEP`.
+      attributes: none, if the labels lack the model's.
       class_names: the model's, then those that only the labels have.
       notes: what was passed over.
     """
@@ -79,6 +80,8 @@ def run_split(
     if not parts:
         return None
     classes, attributes = map(np.concatenate, zip(*labels, strict=True))
+    if spec.attribute_names and not all(summary.attribute_names for summary in summaries):
+        attributes = attributes[:, :0]
     return Outputs(Sequences.join(parts), classes, attributes, truths, names, notes)
 
 

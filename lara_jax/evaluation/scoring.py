@@ -45,7 +45,7 @@ def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs) -> Scores:
         notes.append(f"classes that the model lacks, counted as errors: {listing(new)}")
     if unknown or (decoders.step_names and not has_step.all()):
         missing = f"{(~has_step).sum()} of {len(steps)} windows were decoded without a step"
-        advice = "; eval --refit learns new steps" * bool(unknown)
+        advice = "; eval --refit learns those of the train and validation splits" * bool(unknown)
         notes.append(
             f"{missing}; {unknown} of them name a step that the decoders never saw{advice}"
         )
@@ -89,7 +89,7 @@ def decoder_scores(outputs: Outputs, predicted: Predicted) -> DecoderScores:
 def _attribute_scores(names: Sequence[str], outputs: Outputs) -> dict[str, AttributeScores]:
     """How well the network predicts each attribute, at a threshold of 0.5."""
     labelled, scores = outputs.classes >= 0, {}
-    if (logits := outputs.windows.logits.get("attributes")) is not None:
+    if (logits := outputs.windows.logits.get("attributes")) is not None and outputs.attributes.size:
         for name, truth, own in zip(names, outputs.attributes.T, logits.T, strict=True):
             matrix = metrics.confusion(truth[labelled], (own[labelled] > 0).astype(int), 2)
             precision, recall, f1, support = (v[1].item() for v in metrics.class_scores(matrix))

@@ -46,10 +46,11 @@ class Exported(Encoder):
         stretches: Int[Array, "batch time"] | None = None,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "batch windows width"]:
-        [program] = [
-            p for p in map(_loaded, set(self.programs)) if p.in_avals[0].shape == frames.shape
-        ]
-        return program.call(frames, stretches, by_name(nnx.state(self.module)))
+        programs = {p.in_avals[0].shape: p for p in map(_loaded, self.programs)}
+        if frames.shape not in programs or stretches is None:
+            shapes = " or ".join(map(str, programs))
+            raise ValueError(f"a stored module takes {shapes} and stretches; use Recognizer.logits")
+        return programs[frames.shape].call(frames, stretches, by_name(nnx.state(self.module)))
 
 
 def exported_arrays(encoder: Encoder, channels: int) -> dict[str, np.ndarray]:

@@ -1,14 +1,18 @@
 """Runs a network over a stretch whose frames are still arriving."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from lara_jax.networks import TCNN, Network, cpu
+from lara_jax.networks import TCN, TCNN, Network, cpu
 from lara_jax.networks.base import Logits
 from lara_jax.networks.inference import HostLogits, infer, joined
 from lara_jax.shapes import Array, Float
+
+_Advance = Callable[..., tuple[Any, Any]]
 
 
 class Live:
@@ -30,6 +34,35 @@ class Live:
         return logits
 
 
+class _LiveTCN(Live):
+    """Runs each block once for a window, and not again over its whole context."""
+
+    def __init__(self, network: Network, channels: int) -> None:
+        tcn = network.encoder
+        assert isinstance(tcn, TCN)
+        self._network, self._state = network, cpu.tcn.initial_state(tcn)
+        self._step, self._missing = _stepper(cpu.tcn.advance, network), tcn.context[1]
+        # From the frame before the next window, which a long stride may not have reached.
+        self._frames, self._skip = np.empty((0, channels), np.float32), -1
+
+    def advance(self, frames: Float[np.ndarray, "time channels"], last: bool) -> HostLogits:
+        tcn, frames, parts = self._network.encoder, np.concatenate([self._frames, frames]), []
+        if self._skip < 0 and len(frames):
+            frames, self._skip = np.concatenate([frames[:1], frames]), 0
+        starts = range(max(self._skip, 0), len(frames) - tcn.window, tcn.stride)
+        windows = [(frames[start : start + tcn.window + 1], True) for start in starts]
+        nothing = np.zeros((tcn.window + 1, frames.shape[1]), np.float32)
+        for window, present in windows + [(nothing, False)] * tcn.context[1] * last:
+            self._state, logits = self._step(self._state, window, present)
+            self._missing -= 1
+            if self._missing < 0:
+                parts.append(logits)
+        passed = self._skip + len(starts) * tcn.stride
+        if len(frames):
+            self._frames, self._skip = frames[passed:], max(passed - len(frames), 0)
+        return joined(self._network, jax.tree.map(np.asarray, parts))
+
+
 class _LiveTCNN(Live):
     """Convolves each frame once, and not again for every window that holds it."""
 
@@ -37,6 +70,7 @@ class _LiveTCNN(Live):
         tcnn = network.encoder
         assert isinstance(tcnn, TCNN)
         self._network, self._state = network, cpu.tcnn.initial_state(tcnn)
+        self._step = _stepper(cpu.tcnn.advance, network)
         # Leading zeros make every window end with a stride.
         self._frames = np.zeros((-tcnn.window % tcnn.stride, channels), np.float32)
         self._missing = tcnn.window + len(self._frames)
@@ -46,19 +80,30 @@ class _LiveTCNN(Live):
         whole, parts = len(frames) - len(frames) % stride, []
         self._frames = frames[whole:]
         for block in frames[:whole].reshape(-1, stride, frames.shape[1]):
-            self._state, logits = _advance(self._network, self._state, block)
+            self._state, logits = self._step(self._state, block)
             self._missing -= stride
             if self._missing <= 0:
-                parts.append(jax.device_get(logits))
-        return joined(self._network, parts)
+                parts.append(logits)
+        return joined(self._network, jax.tree.map(np.asarray, parts))
 
 
 def start_live(network: Network, channels: int) -> Live:
-    return (_LiveTCNN if type(network.encoder) is TCNN else Live)(network, channels)
+    kinds: dict[type, type[Live]] = {TCN: _LiveTCN, TCNN: _LiveTCNN}
+    return kinds.get(type(network.encoder), Live)(network, channels)
 
 
-@jax.jit
-def _advance(network: Any, state: Any, frames: Array) -> tuple[Any, Logits]:
-    with jax.default_matmul_precision("highest"):
-        state, features = cpu.tcnn.advance(network.encoder, state, frames)
-        return state, network.heads(features)
+def _stepper(advance: _Advance, network: Network) -> _Advance:
+    """Flattens the network once: that takes longer than a window does."""
+    weights, structure = jax.tree.flatten(network)
+    return functools.partial(_compiled(advance, structure), weights)
+
+
+@functools.lru_cache
+def _compiled(advance: _Advance, structure: Any) -> _Advance:
+    def step(weights: list[Array], *arguments: Any) -> tuple[Any, Logits]:
+        network = jax.tree.unflatten(structure, weights)
+        with jax.default_matmul_precision("highest"):
+            state, features = advance(network.encoder, *arguments)
+            return state, network.heads(features.reshape(1, -1))
+
+    return jax.jit(step)

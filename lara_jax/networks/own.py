@@ -36,7 +36,7 @@ class Own(Encoder):
             if isinstance(module, Encoder):
                 self.context, self.chunk_sizes = module.context, module.chunk_sizes
                 self.live_size = module.live_size
-            frames = jnp.zeros((1, self.span(2), channels), jnp.float32)
+            frames = jnp.zeros((1, self.span(7), channels), jnp.float32)
             self.width = nnx.eval_shape(lambda own: own(frames), nnx.clone(self)).shape[-1]
         except Exception as error:  # It is the user's code that failed.
             shapes = f"[batch, {window}, {channels}] to [batch, features]"
@@ -62,7 +62,10 @@ class Own(Encoder):
             features = module(frames, stretches, key)
         else:
             windows = self.windows(frames)
-            features = module(jax.lax.collapse(windows, 0, 2)).reshape(*windows.shape[:2], -1)
+            features = module(batch := jax.lax.collapse(windows, 0, 2))
+            if features.ndim != 2 or features.shape[0] != batch.shape[0]:
+                raise ValueError(f"it makes {features.shape} of {batch.shape}")
+            features = features.reshape(*windows.shape[:2], -1)
         if key is not None:  # Running statistics carry over to the next step.
             nnx.update(self.module, nnx.state(module, nnx.Not(nnx.Any(nnx.Param, nnx.RngState))))
         return features

@@ -52,7 +52,7 @@ class Workdir:
         if self.path.exists() and (
             not self.path.is_dir() or any(entry.name[0] != "." for entry in self.path.iterdir())
         ):
-            raise InputError(f"{self.path} is not empty: choose another --workdir")
+            raise InputError(f"{self.path} is not empty: choose another workdir")
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -39,6 +39,8 @@ def fit(
       config: a preset's name, the path of a config file, or a config.
       init: a model to start from. Its channels, scaling and network stay, and classes may be added.
     """
+    if not isinstance(config, str | ConfigDict) or not isinstance(init, Recognizer | None):
+        raise InputError("fit takes recordings, a preset's name or a ConfigDict, and a Recognizer")
     config = configs.load(config) if isinstance(config, str) else configs.checked(config)
     dataset = for_training(Dataset.of(recordings, "train"), config.split_seed)
     spec = plan.derive_spec(config, dataset)

@@ -19,6 +19,7 @@ from lara_jax.training import hosts, plan
 from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.fit import begin_run, decoders_for
 from lara_jax.training.trainer import Trainer
+from lara_jax.training.warm_start import computes_the_same
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import listing
@@ -51,6 +52,9 @@ def train(
     data = for_training(data, config.split_seed)
     if earlier and spec and not earlier.is_of(data, spec.class_names):
         raise InputError(f"{directory.path} was trained on other data: choose another --workdir")
+    stored_own = callable(config.network) and directory.model_notes()
+    if spec and stored_own and not computes_the_same(config.network, directory.read_model(spec)[0]):
+        raise InputError(f"the network of {directory.path} has changed: choose another --workdir")
     spec = spec or plan.derive_spec(config, data)
     run, trainer = begin_run(config, spec, data), Trainer(config, spec, data)
     run = dataclasses.replace(run, refitted_on=earlier.refitted_on) if earlier else run

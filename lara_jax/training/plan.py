@@ -38,6 +38,10 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
     classes = vocabulary(name for summary in training for name in summary.class_frames)
     if set(classes) == set(lara.CLASSES):
         classes = lara.CLASSES
+    elif all(map(str.isdecimal, classes)):
+        classes = tuple(sorted(classes, key=int))
+    if len(classes) == 1 and not config.codebook:
+        raise InputError(f"the training split has only the class '{classes[0]}': label another")
     channels, attributes = training[0].channels, training[0].attribute_names
     if config.codebook and not attributes:
         raise InputError("config.codebook needs labels with attribute columns")
@@ -134,7 +138,7 @@ def _network_settings(
     config: ConfigDict, rate_hz: float | None, channels: Sequence[str]
 ) -> dict[str, Any]:
     if rate_hz is None and (config.stride is None or config.look_ahead_seconds):
-        raise InputError("this config needs the sample rate: add rate_hz to recordings.csv")
+        raise InputError("this config needs a rate: give rate_hz in recordings.csv or from_arrays")
     rate_hz = rate_hz or _WINDOWS_A_SECOND
     stride = config.stride or max(round(rate_hz / _WINDOWS_A_SECOND), 1)
     settings = {"window": config.window or stride, "stride": stride, "dropout": config.dropout}

@@ -94,6 +94,12 @@ def test_a_prediction_is_no_truth(workdir, data, predicted, columns):
         evaluate(workdir, data)
 
 
+def test_predictions_alone_do_not_train(data, predicted):
+    write_rows(data / "recordings.csv", [("recording", "rate_hz"), ("r5", 20)])
+    with refused("a model's labels are no truth"):
+        for_training(prepare(data), 0)
+
+
 def test_a_correction_trains_with_its_classes_attributes(data, predicted):
     row = next(row for row in predicted if row[2] == CLASSES[0])
     row[2] = "None"

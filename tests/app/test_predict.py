@@ -8,11 +8,13 @@ import polars as pl
 import pytest
 
 from lara_jax import Recognizer
+from lara_jax.app.inputs import find_inputs
 from lara_jax.app.pages.study import study_files
+from lara_jax.app.predict import predict_files
 from lara_jax.cli import main
 from lara_jax.segments import Segment
 from lara_jax.study.figures import Labelled
-from tests.support import CHANNELS, log_compiles, write_rows
+from tests.support import CHANNELS, log_compiles, refused, write_rows
 from tfds_lara import InputError, read_recording
 
 
@@ -180,3 +182,13 @@ def test_a_scanners_log_gives_cycle_times(trained, rows, tmp_path):
     (tmp_path / "a_cycles.csv").write_text("time\n5\n15\n35\n")
     assert predict(trained, tmp_path / "out", tmp_path, "--rate-hz=20") == 0
     assert "(scanner),2,15.0,15.0,10.0,20.0" in (tmp_path / "out" / "cycles_table.csv").read_text()
+
+
+def test_a_folder_of_sensors_is_known_without_one_and_takes_no_results(trained, tmp_path):
+    (shift := tmp_path / "shift").mkdir()
+    for name in ("acc", "other"):
+        write_rows(shift / f"{name}.csv", [("time", "x", "y", "z"), (0, 1, 2, 3), (0.05, 2, 3, 4)])
+    assert list(find_inputs([shift], ["acc_x", "other_x", "band_x"]).entries) == ["shift"]
+    write_rows(tmp_path / "recordings.csv", [("recording",), ("shift",)])
+    with refused("would count as its sensors"):
+        predict_files(Recognizer.load(trained), [shift], shift)

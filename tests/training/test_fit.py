@@ -6,16 +6,19 @@ import json
 import jax
 import numpy as np
 import optax
+import polars as pl
 import pytest
 from flax import nnx
 
 import lara_jax
 from lara_jax.app.evaluate import evaluate
 from lara_jax.networks import TCN, Network, exported
+from lara_jax.training import plan
 from lara_jax.training.loop import train
 from lara_jax.training.step import Pool, Recipe, Runs, make_step
 from tests.support import activities, refused, tiny
 from tfds_lara import Recording, read_recording
+from tfds_lara.dataset import Dataset
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +85,34 @@ def test_wrong_arrays_are_named(arguments, message):
         Recording.from_arrays(*arguments)
 
 
+def test_a_data_frames_columns_go_by_name(recognizer, recordings):
+    frames = recordings[5].frames
+    table = pl.DataFrame(frames, list(recognizer.channels)).with_row_index("time")[:, ::-1]
+    np.testing.assert_array_equal(recognizer.logits(table), recognizer.logits(frames))
+    assert Recording.from_arrays(table).channels == recognizer.channels[::-1]
+    with refused("lacks the channel acc_x"):
+        recognizer.stream().push(table.drop("acc_x"))
+
+
+def test_numbers_as_labels_keep_their_order_whatever_their_type():
+    labels, frames = np.arange(1200) % 120 // 10, np.random.default_rng(0).normal(size=(1200, 2))
+    for given in (labels, np.where(frames[:, 0] > 2, np.nan, labels), labels.astype("S")):
+        dataset = Dataset.of(Recording.from_arrays(frames, given, 20), "train")
+        assert plan.derive_spec(tiny("tcn"), dataset).class_names == tuple(map(str, range(12)))
+    with refused("only the class '0'"):
+        lara_jax.fit(Recording.from_arrays(frames, 0 * labels, 20), tiny("tcn"))
+    with refused("fit takes recordings"):
+        lara_jax.fit(frames, labels)
+
+
+def test_a_model_with_attributes_takes_labels_without(recognizer, recordings):
+    bare = dataclasses.replace(recordings[5], attributes=None, attribute_names=())
+    scores = recognizer.evaluate(bare)
+    assert (scores.default, scores.attributes) == (recognizer.evaluate(recordings[5]).default, {})
+    again = lara_jax.fit(bare, tiny("tcn", learning_rate=1e-9), init=recognizer)
+    np.testing.assert_allclose(again.logits(bare), recognizer.logits(bare), atol=1e-4)
+
+
 class Mine(nnx.Module):
     def __init__(self, channels, rngs):
         self.convolution = nnx.Conv(channels, 8, 3, rngs=rngs)
@@ -94,12 +125,32 @@ class Mine(nnx.Module):
         return self.dropout(nnx.relu(self.norm(self.convolution(windows)))).mean(axis=1)
 
 
+class Changed(Mine):
+    def __call__(self, windows):
+        return -super().__call__(windows)
+
+
+class Mixing(Mine):
+    def __call__(self, windows):
+        return self.convolution(windows).mean(axis=0)
+
+
+def test_a_module_that_gives_no_row_for_each_window_is_refused(recordings):
+    config = tiny("tcnn_custom")
+    config.network = Mixing
+    with refused(r"to \[batch, features\]: .*it makes"):
+        lara_jax.fit(recordings, config)
+
+
 def test_an_own_network_trains_resumes_streams_and_loads_without_its_code(
     folder, recordings, tmp_path
 ):
     config = tiny("tcnn_custom", schedule="constant")
     config.network = Mine
     for config.steps in (30, 60):
+        train(config, tmp_path, folder)
+    config.network = type("Mine", (Changed,), {})
+    with refused("has changed"):
         train(config, tmp_path, folder)
     loaded, frames = lara_jax.Recognizer.load(tmp_path), recordings[5].frames
     assert isinstance(loaded.model.network.encoder, exported.Exported)

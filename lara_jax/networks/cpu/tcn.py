@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from lara_jax.networks.base import split_key
 from lara_jax.networks.cpu.product import product, transposed
 from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, normalise
-from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
+from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
 
 def encode(
@@ -30,6 +30,31 @@ def encode(
         update = _apply(block.projection.kernel[...], hidden.reshape(values.shape))
         values += block.projection.add_bias(update, axis=0)
     return normalise(values, axis=0).T.reshape(batch, windows, -1)
+
+
+History = list[tuple[Float[Array, "_windows width"], Bool[Array, " _windows"]]]
+"""Each block's latest inputs, and which of them are windows of the stretch."""
+
+
+def initial_state(tcn: TCN) -> History:
+    lengths = (block.offsets[-1] - block.offsets[0] for block in tcn.blocks)
+    return [(jnp.zeros((n, tcn.width), jnp.float32), jnp.zeros(n, bool)) for n in lengths]
+
+
+def advance(
+    tcn: TCN, history: History, frames: Float[Array, "time channels"], present: Bool[Array, ""]
+) -> tuple[History, Float[Array, " width"]]:
+    """Takes a window's frames after the one before them. The features lag by the look-ahead."""
+    changes = CHANGE_GAIN * jnp.diff(frames, axis=0)
+    value, remembered = tcn.stem(frames[1:].ravel()) + tcn.changes(changes.ravel()), []
+    for block, (values, there) in zip(tcn.blocks, history, strict=True):
+        values, there = jnp.vstack([values, value]), jnp.append(there, present)
+        remembered.append((values[1:], there[1:]))
+        own = -block.offsets[0]
+        taps = [jnp.where(there[own + by], normalise(values[own + by]), 0) for by in block.offsets]
+        hidden = jax.nn.relu(block.convolution(jnp.concatenate(taps)))
+        value, present = values[own] + block.projection(hidden), there[own]
+    return remembered, normalise(value)
 
 
 def _embed(tcn: TCN, frames: Array, stretches: Array) -> Float[Array, "width windows"]:
