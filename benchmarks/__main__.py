@@ -20,6 +20,7 @@ _GROUPS: dict[str, list[tuple[Any, ...]]] = {
     ],
     "kernels": [("kernels", "run", size) for size in ("many", "long")],
     "data": [("commands", "prepare"), ("commands", "decoders")],
+    "formats": [("formats", name) for name in ("read", "write_shift", "align")],
     "commands": [("commands", name) for name in ("scale", "predict", "paper_recipe")],
 }
 
@@ -42,8 +43,8 @@ def main() -> None:
         for group in flags.groups or _GROUPS:
             rows = pool.submit(call, "timing", "machine").result()
             for job in _GROUPS[group]:
-                found = pool.submit(call, *job, *[Path(scratch)] * (job[0] == "commands")).result()
-                print(markdown(found).split("\n", 2)[2], flush=True)
+                found = pool.submit(call, *job, *[Path(scratch)] * (len(job) == 2)).result()
+                print(*markdown(found).splitlines()[2:], sep="\n", flush=True)
                 rows += found
             if not flags.dry_run:
                 _write(group, rows)

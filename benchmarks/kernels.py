@@ -99,7 +99,7 @@ def run(name: str) -> list[Row]:
         ),
         "GDAP": (lambda: kernels.gdap_log_scores(logits, codes, classes, 7), {"NumPy": numpy_gdap}),
         "nearest neighbour": (
-            lambda: kernels.nearest_class(flat, codes, classes, 7),
+            lambda: kernels.nearest_distances(flat, codes, classes, 7).argmin(-1),
             {
                 "scikit-learn": lambda: classes[
                     pairwise_distances_argmin(normalize(flat), normalize(np.float32(codes)))

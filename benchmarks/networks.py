@@ -13,9 +13,12 @@ from flax import nnx
 
 from benchmarks import torch_peers
 from benchmarks.timing import Row, peak_gib, product_rate, race, timed
+from benchmarks.torch_peers import NEIGHBOURS, TCN_AUGMENTATION
 from lara_jax.networks import ENCODERS, Network
 from lara_jax.networks.inference import infer
-from lara_jax.training.augment import Augmentation
+from lara_jax.training.augment import Augmentation, Geometry
+from lara_jax.training.objectives import with_neighbours
+from lara_jax.training.optimizers import OPTIMIZERS
 from lara_jax.training.step import (
     Pool,
     Recipe,
@@ -43,20 +46,24 @@ class Shape:
     def __str__(self) -> str:
         return f"{self.network} {self.window} x {self.channels} at {self.stride}"
 
-    def build(self) -> Network:
+    def build(self, training: bool) -> Network:
         sizes = {"channels": self.channels, "window": self.window, "stride": self.stride}
         encoder = ENCODERS[self.network](**sizes, rngs=nnx.Rngs(0))
-        return Network(encoder, {"attributes": 19}, nnx.Rngs(1))
+        heads = {"attributes": 19}
+        if self.network == "tcn":
+            heads |= {"classes": 7} | ({"neighbours": 8 * len(NEIGHBOURS)} if training else {})
+        return Network(encoder, heads, nnx.Rngs(1))
 
     def frames(self, windows: int, rows: int = 1) -> np.ndarray:
         length = (windows - 1) * self.stride + self.window
         return np.random.default_rng(0).random((rows, length, self.channels), np.float32)
 
-    def flop(self) -> float:
-        """A window's FLOP with shared convolutions, multiplied out plainly."""
+    def flop(self, shared: bool) -> float:
+        """A window's FLOP, multiplied out plainly."""
         if self.network == "tcn":
             return 2 * 64 * (self.window * self.channels + 7 * 4 * 64 + 19)
-        return 2 * 64 * self.channels * (self.stride * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
+        frames = self.stride if shared else self.window - 10
+        return 2 * 64 * self.channels * (frames * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
 
 
 SHAPES = {
@@ -73,42 +80,54 @@ Contender = tuple[Callable[[], Any], int]
 
 def run(name: str, training: bool) -> list[Row]:
     shape = SHAPES[name]
-    ours = _our_step(shape) if training else _our_inference(shape)
-    first_call, peak = timed(ours[0]), peak_gib()
-    task = f"{'training step' if training else 'inference'}, {shape}"
     ceiling = product_rate("bfloat16" if training and not ON_CPU else "float32")
-    rows = []
+    rows: list[Row] = []
     for family, kind in _families(shape):
+        # Like for like: against independent windows, ours are independent too.
+        runs = 1 if training and kind is torch_peers.TCNN else shape.run_length
+        ours = _our_step(shape, runs) if training else _our_inference(shape)
+        first_call, peak = timed(ours[0]), peak_gib()
         peers = _best_peers(shape, kind, training)
+        task = f"training step, {shape}, runs of {runs}" if training else f"inference, {shape}"
         calls = {"": ours[0]} | {label: call for label, (call, _) in peers.items()}
         times = race(calls, 3 if name == "lara" else 5 if shape.network == "tcnn" else 40)
         rate, compiling = ours[1] / times[""].best, max(first_call - times[""].best, 0)
-        share = rate * shape.flop() * (3 if training else 1) / ceiling
+        share = rate * shape.flop(shared=runs > 1) * (3 if training else 1) / ceiling
+        # Later on, the process also holds PyTorch's memory and our compiled code.
+        costs: tuple[Any, Any] = (None, None) if rows else (compiling, peak)
         for label, (_, windows) in peers.items():
             peer, theirs = f"PyTorch, {family}{label}", windows / times[label].best
-            rows.append(Row(task, "windows/s", rate, peer, theirs, compiling, peak, share))
+            rows.append(Row(task, "windows/s", rate, peer, theirs, *costs, share))
     return rows
 
 
 def _families(shape: Shape) -> list[tuple[str, type[torch.nn.Module]]]:
     if shape.network == "tcn":
         return [("", torch_peers.TCN)]
-    return [("window by window, ", torch_peers.TCNN), ("shared, ", torch_peers.SharedTCNN)]
+    return [("shared, ", torch_peers.SharedTCNN), ("window by window, ", torch_peers.TCNN)]
 
 
 def _our_inference(shape: Shape) -> Contender:
-    return functools.partial(infer, shape.build(), shape.frames(shape.windows)[0]), shape.windows
+    return functools.partial(
+        infer, shape.build(False), shape.frames(shape.windows)[0]
+    ), shape.windows
 
 
-def _our_step(shape: Shape) -> Contender:
-    network = shape.build()
-    optimizer = optax.rmsprop(1e-5, decay=0.9, eps_in_sqrt=False)
-    recipe = Recipe(
-        optimizer,
-        shape.run_length,
-        augmentation=Augmentation(noise=0.01 * (shape.network == "tcnn")),
-        dtype="float32" if ON_CPU else "bfloat16",
-    )
+def _our_step(shape: Shape, run_length: int) -> Contender:
+    network, dtype = shape.build(True), "float32" if ON_CPU else "bfloat16"
+    if shape.network == "tcn":
+        vectors = np.arange(shape.channels).reshape(-1, 3)
+        recipe = Recipe(
+            OPTIMIZERS["muon"](optax.constant_schedule(1e-5), 0.1),
+            run_length,
+            with_neighbours(NEIGHBOURS),
+            augmentation=TCN_AUGMENTATION,
+            geometry=Geometry(vectors, *np.ones((2, shape.channels), np.float32)),
+            dtype=dtype,
+        )
+    else:
+        optimizer = OPTIMIZERS["rmsprop"](optax.constant_schedule(1e-5), 0.0)
+        recipe = Recipe(optimizer, run_length, augmentation=Augmentation(noise=0.01), dtype=dtype)
     frames, devices = shape.frames(2000)[0], jax.local_device_count()
     zeros = np.zeros(len(frames), np.int32)
     pool = on_each_device(
@@ -124,10 +143,10 @@ def _our_step(shape: Shape) -> Contender:
         * devices
     )
     starts = np.random.default_rng(0).integers(
-        len(frames) // 2, size=(devices, shape.batch // shape.run_length), dtype=np.int32
+        len(frames) // 2, size=(devices, shape.batch // run_length), dtype=np.int32
     )
     runs, step = (
-        Runs(starts, np.full_like(starts, shape.run_length)),
+        Runs(starts, np.full_like(starts, run_length)),
         make_step(nnx.graphdef(network), recipe),
     )
     state = replicate(recipe.initial_state(network))
@@ -143,7 +162,7 @@ def _our_step(shape: Shape) -> Contender:
 def _best_peers(shape: Shape, kind: type[torch.nn.Module], training: bool) -> dict[str, Contender]:
     """For each precision, PyTorch at its best batch size, and compiled if that is faster."""
     model = kind(shape.channels, shape.window, shape.stride).to(DEVICE).train(training)
-    peer = functools.partial(_peer, shape, torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9))
+    peer = functools.partial(_peer, shape, torch_peers.optimizers(model))
     by_window, compiled = kind is torch_peers.TCNN, torch.compile(model, dynamic=False)
     if shape.network == "tcn":
         sizes = [shape.batch] if training else [shape.windows]
@@ -172,7 +191,7 @@ def _fastest(contenders: Mapping[Any, Contender]) -> Any:
 
 def _peer(
     shape: Shape,
-    optimizer: torch.optim.Optimizer,
+    optimizers: list[torch.optim.Optimizer],
     model: Any,
     by_window: bool,
     size: int,
@@ -185,6 +204,7 @@ def _peer(
     offsets = torch.arange((run_length - 1) * shape.stride + shape.window, device=DEVICE)
     # A whole batch would take half a minute, so this peer does one part and is spared the update.
     parts = 1 if by_window and ON_CPU else shape.batch // size
+    step_loss = torch_peers.tcn_loss if shape.network == "tcn" else torch_peers.tcnn_loss
 
     def inference() -> None:
         with precision, torch.no_grad():
@@ -193,15 +213,10 @@ def _peer(
     def step() -> None:
         for _ in range(parts):
             starts = torch.randint(pool.shape[1] // 2, (size // run_length, 1), device=DEVICE)
-            frames = pool[0].index_select(0, (starts + offsets).ravel())
-            frames = frames.unflatten(0, (len(starts), -1))
-            if shape.network == "tcnn":
-                frames += 0.01 * torch.randn_like(frames)
             with precision:
-                logits = model(frames)
-            logits = logits.float()
-            torch.nn.functional.binary_cross_entropy_with_logits(logits, 0 * logits.data).backward()
-        if parts * size == shape.batch:
+                loss = step_loss(model, pool[0], starts, offsets)
+            loss.backward()
+        for optimizer in optimizers * (parts * size == shape.batch):
             optimizer.step()
             optimizer.zero_grad()
         if not ON_CPU:

@@ -4,6 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lara_jax.training.augment import Augmentation
+
+# As in configs/tcn.py.
+NEIGHBOURS = (-10, 10, -3, 3)
+TCN_AUGMENTATION = Augmentation(
+    gain=0.15, offset=0.15, channel_dropout=0.3, rotation=0.12, speed=0.25
+)
+
 
 class TCNN(nn.Module):
     """Window by window, as the authors run it, but channels-last and with no copy to flatten."""
@@ -65,7 +73,7 @@ class TCN(nn.Module):
         self.stem, self.changes = (nn.Linear(window * channels, 64) for _ in range(2))
         self.convolutions = nn.ModuleList(nn.Linear(3 * 64, 64) for _ in self.dilations)
         self.projections = nn.ModuleList(nn.Linear(64, 64) for _ in self.dilations)
-        self.head = nn.Linear(64, 19)
+        self.head, self.neighbours = nn.Linear(64, 19 + 7), nn.Linear(64, 8 * len(NEIGHBOURS))
 
     def forward(self, frames: Tensor) -> Tensor:
         changes = frames.diff(dim=1, prepend=frames[:, :1])
@@ -85,4 +93,45 @@ class TCN(nn.Module):
                     functional.dropout(features, 0.15) * functional.dropout(block, 0.15)
                 )
             values = values + projection(hidden)
-        return self.head(functional.rms_norm(values, (64,), eps=1e-5))
+        values = functional.rms_norm(values, (64,), eps=1e-5)
+        logits = self.head(values)
+        return torch.cat([logits, self.neighbours(values)], dim=2) if self.training else logits
+
+
+def optimizers(model: nn.Module) -> list[torch.optim.Optimizer]:
+    if not isinstance(model, TCN):
+        return [torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9)]
+    matrices, biases = ([p for p in model.parameters() if p.ndim == ndim] for ndim in (2, 1))
+    return [torch.optim.Muon(matrices, 1e-5), torch.optim.AdamW(biases, 1e-5, fused=True)]
+
+
+def tcnn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) -> Tensor:
+    frames = _take(pool, starts + offsets)
+    return _attribute_loss(model(frames + 0.01 * torch.randn_like(frames)))
+
+
+def tcn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) -> Tensor:
+    strengths, runs, device = TCN_AUGMENTATION, len(starts), pool.device
+    positions = offsets * torch.exp(strengths.speed * (2 * torch.rand(runs, 1, device=device) - 1))
+    rows = starts + positions.long()
+    frames = _take(pool, rows).lerp_(_take(pool, rows + 1), positions.frac()[..., None])
+    angles = strengths.rotation * torch.randn(runs, 3, 3, device=device).triu(1)
+    turns = torch.linalg.matrix_exp(angles - angles.mT)
+    frames = (frames.view(runs, -1, 3) @ turns).view(frames.shape)
+    gain, offset = torch.randn(2, runs, 1, pool.shape[1], device=device)
+    kept = torch.rand_like(gain) > strengths.channel_dropout
+    frames = torch.addcmul(
+        strengths.offset * offset * kept, frames, (1 + strengths.gain * gain) * kept
+    )
+    attributes, classes, neighbours = model(frames).split([19, 7, 8 * len(NEIGHBOURS)], dim=2)
+    guesses = (classes.reshape(-1, 7), neighbours.reshape(-1, 8))
+    labels = (torch.zeros(len(logits), dtype=torch.long, device=device) for logits in guesses)
+    return sum(map(functional.cross_entropy, guesses, labels), _attribute_loss(attributes))
+
+
+def _take(pool: Tensor, rows: Tensor) -> Tensor:
+    return pool.index_select(0, rows.ravel()).unflatten(0, rows.shape)
+
+
+def _attribute_loss(logits: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits.float(), 0 * logits.data.float())

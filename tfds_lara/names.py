@@ -1,5 +1,6 @@
 """When two spellings are the same name."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,6 +11,7 @@ from jaxtyping import Int
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
+@functools.lru_cache(2**14)
 def column_key(name: str) -> str:
     """Columns match whatever their case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", value_key(name))

@@ -65,8 +65,8 @@ class Table:
     def numbers(self, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
         """The columns as a matrix, with NaN for missing values."""
         cells = self.cells[:, list(columns)]
-        if pl.String not in cells.dtypes:
-            return cells.to_numpy()
+        if pl.String not in cells.dtypes and not np.isinf(values := cells.to_numpy()).any():
+            return values
         cells = cells.select(pl.all().cast(pl.String).str.strip_chars().fill_null(""))
         text = pl.all().str.replace("\N{MINUS SIGN}", "-", literal=True)
         if self.header.separator != ",":
@@ -121,11 +121,12 @@ def read_blocks(
     limit: int = errors.MAX_FILE_BYTES,
 ) -> Iterator[Table]:
     """Reads a file some megabytes at a time. `types` has the columns to expect numbers in."""
-    lines, size = header.lines, 0
+    # Polars has a cost for each column of a block, and small blocks stay in the cache.
+    lines, size, block_bytes = header.lines, 0, _BLOCK_BYTES * (4 if len(header.names) > 48 else 1)
     with file.open() as stream:
         file.check_size(limit)
         next(itertools.islice(read_lines(stream), header.lines, header.lines), None)
-        while data := stream.read(_BLOCK_BYTES):
+        while data := stream.read(block_bytes):
             rest = stream.readline(errors.MAX_LINE_BYTES)
             if len(rest) == errors.MAX_LINE_BYTES:
                 raise InputError(f"{file} has a line longer than the limit of 1 MiB")
@@ -201,8 +202,6 @@ def _parse_clean_numbers(
         separators = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(header.separator))
         if separators / max(len(schema) - 1, 1) not in (len(table), len(cells)):
             return None
-    if cells.select(pl.any_horizontal(pl.col(pl.Float32, pl.Float64).is_infinite().any())).item():
-        return None
     return table
 
 

@@ -82,7 +82,8 @@ def counted(counter: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"] |
 
 def _rough_period(values: np.ndarray) -> float:
     """Right within a factor of two or so, whatever bursts, gaps and jumps there are."""
-    distinct = np.flatnonzero(values[1:] != values[:-1])
+    moves = values[1:] != values[:-1]
+    distinct = np.arange(len(moves), dtype=np.int32) if moves.all() else np.flatnonzero(moves)
     if len(distinct) < 2:
         return float(np.ptp(values)) / max(len(values) - 1, 1)
     apart = max(min(len(distinct) // 8, 64), 1)

@@ -1,5 +1,6 @@
 """Reads a text file of sensor values."""
 
+import concurrent.futures
 import dataclasses
 from collections.abc import Iterator
 
@@ -71,7 +72,7 @@ def read_rows(
 
     def blocks() -> Iterator[np.ndarray]:
         nonlocal empty_rows
-        for table in read_blocks(file, header, types):
+        for table in _one_ahead(read_blocks(file, header, types)):
             empty_rows += table.empty_rows
             if layout.sensor_column is not None:
                 table = table.rows(
@@ -124,6 +125,15 @@ def read_rows(
         skeleton=layout.skeleton,
     ).noted(*notes)
     return values.cleaned(recording, survey, rows, bool(settings.suspect_values))
+
+
+def _one_ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Parses the next block while this one's stamps and values are looked at."""
+    with concurrent.futures.ThreadPoolExecutor(1) as worker:
+        following = worker.submit(next, tables, None)
+        while (table := following.result()) is not None:
+            following = worker.submit(next, tables, None)
+            yield table
 
 
 def _without_text(table: Table, columns: tuple[int, ...]) -> Table:
