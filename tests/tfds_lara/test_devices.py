@@ -76,6 +76,7 @@ def test_mostly_lost_packets_keep_the_stated_rate_and_the_length(tmp_path, colum
     ("rows", "settings", "message"),
     [
         (timed(INDEX / 50), {"spilt": "test", "age": 30}, "has 'spilt' for 'split': correct"),
+        (timed(INDEX / 50, values=[(1, 2, "0.5 g")] * 9), {}, "'0.5 g' is not a finite number"),
         (timed(INDEX), {}, "1 Hz or 1000 Hz: give rate_hz or time_unit"),
         (timed(INDEX * 20, "time (s)"), {}, "0.05 Hz, which cannot be right; give time_unit"),
         (timed(INDEX / 50), {"rate_hz": 30}, "gives 50 Hz but rate_hz says 30"),

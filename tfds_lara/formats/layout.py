@@ -24,6 +24,7 @@ _RATE = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _DATE = re.compile(r"\d+([-/.])\d+\1\d+")
+_WITH_UNIT = re.compile(r"[-+]?\d+[.,]\d+\s?[^\d\s:.]{1,6}2?")
 _ENOUGH_TO_JUDGE = 20
 
 
@@ -98,7 +99,7 @@ def complete(layout: Layout, settings: Settings) -> Layout:
             channels.append(column)
         elif key not in ignored and _takes_turns(name, cells):
             sensor_column = column
-        elif not name or key in ignored or 2 * sum(map(is_value, cells[:24])) < len(cells[:24]):
+        elif not name or key in ignored or _is_text(cells[:24]):
             clocks += [column] * bool(
                 cells and key not in ignored and re.search(r"\d:\d\d", cells[0])
             )
@@ -162,6 +163,13 @@ def _named(header: Header) -> Header:
     # A separator may end the rows and not the names, or the other way round.
     cut = header.names[:width] if not any(header.names[width:]) else header.names
     return dataclasses.replace(header, names=(*cut, *[""] * (width - len(cut))))
+
+
+def _is_text(cells: Sequence[str]) -> bool:
+    """Numbers with a unit in the cell are not: they are refused, and not passed over."""
+    return 2 * sum(bool(is_value(cell) or _WITH_UNIT.fullmatch(cell)) for cell in cells) < len(
+        cells
+    )
 
 
 def _spacings(cells: Sequence[str]) -> np.ndarray:
