@@ -119,7 +119,7 @@ class Feed:
                     rows.append([""] * len(header.names))
         text = Table.of(header.file, header.names, rows, range(len(rows))).cells
         numbers = pl.col(map(str, numeric)).str.replace(",", ".").cast(pl.Float32, strict=False)
-        parsed = text.with_columns(numbers)
+        parsed = text.with_columns(numbers.replace([np.inf, -np.inf], np.nan))
         self.bad_rows += int((~np.isfinite(parsed[:, numeric].to_numpy())).any(axis=1).sum())
         return Table(header, parsed, np.arange(len(rows)))
 
