@@ -26,9 +26,6 @@ _OF_ONE_RECORDING = re.compile(
 _ADDRESS = re.compile(r"(?<![0-9A-Z])[0-9A-F]{12}(?![0-9A-Z])")
 _SAME_TICK = 0.01
 
-_Run = tuple[np.ndarray, Stretch]
-"""The times of a stretch's frames, and it."""
-
 
 def stems(names: Sequence[str], recording: str) -> list[str]:
     """The sensors' names from their files': less what differs from one recording to the next."""
@@ -71,20 +68,17 @@ def align(
     rate_hz = float(settings.rate_hz or first.rate_hz or usual)
     clock = first.clock or Clock(np.zeros(1))
     runs = {stem: _runs(stem, sensor, clock, settings, rate_hz) for stem, sensor in sensors.items()}
-    spans = {stem: (own[0][0][0], own[-1][0][-1]) for stem, own in runs.items()}
+    spans = {stem: (own[0].positions[0], own[-1].positions[-1]) for stem, own in runs.items()}
     late, early = max(spans, key=lambda s: spans[s][0]), min(spans, key=lambda s: spans[s][1])
     if (apart := spans[late][0] - spans[early][1]) > 0:
         advice = f"if a clock is wrong, give offset as {late}=SECONDS in recordings.csv"
         raise InputError(f"{name}: {late} starts {apart:.0f} s after {early} ends; {advice}")
 
-    longest = max(
-        runs[next(stem for stem in sensors if sensors[stem] is first)], key=lambda run: len(run[0])
-    )[0]
+    leading = next(stem for stem in sensors if sensors[stem] is first)
+    longest = max((run.positions for run in runs[leading]), key=len)
     period = np.ptp(longest) / max(len(longest) - 1, 1)
     period = period if abs(period * rate_hz - 1) < 0.01 else 1 / rate_hz
-    edges = (
-        np.array([(times[0], times[-1]) for own in runs.values() for times, _ in own]) - longest[0]
-    )
+    edges = np.array([run.positions[[0, -1]] for own in runs.values() for run in own]) - longest[0]
     ticks = _covered(
         np.ceil(edges[:, 0] / period - _SAME_TICK), np.floor(edges[:, 1] / period + _SAME_TICK)
     )
@@ -109,8 +103,8 @@ def align(
 
 def _runs(
     stem: str, sensor: Recording, clock: Clock, settings: Settings, rate_hz: float
-) -> list[_Run]:
-    """A faster sensor is low-passed to the grid's rate first."""
+) -> list[Stretch]:
+    """Stretches whose positions are times on `clock`. A faster sensor is low-passed first."""
     assert sensor.rate_hz
     own = sensor.clock or Clock(np.arange(len(sensor.frames)) / sensor.rate_hz)
     offset, shift = (
@@ -133,12 +127,7 @@ def _runs(
         times = np.interp(stretch.positions, np.arange(len(own.seconds)), own.seconds) + shift
         line = np.linspace(times[0], times[-1], len(times))
         steady = np.abs(times - line).max() < 1 / sensor.rate_hz  # The rest is the stamps' jitter.
-        runs.append(
-            (
-                line if steady else times,
-                dataclasses.replace(stretch, positions=line if steady else times),
-            )
-        )
+        runs.append(dataclasses.replace(stretch, positions=line if steady else times))
     if not runs:
         raise InputError(f"{stem} has no signal at all: leave it out with ignore in recordings.csv")
     return runs
@@ -153,10 +142,11 @@ def _covered(firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _sampled(runs: Sequence[_Run], wanted: np.ndarray, channels: int) -> np.ndarray:
+def _sampled(runs: Sequence[Stretch], wanted: np.ndarray, channels: int) -> np.ndarray:
     """A sensor's values at these times, and NaN where it has none."""
     values = np.full((len(wanted), channels), np.nan, np.float32)
-    for times, stretch in runs:
+    for stretch in runs:
+        times = stretch.positions
         slack = _SAME_TICK * np.ptp(times[:2])
         inside = slice(*np.searchsorted(wanted, [times[0] - slack, times[-1] + slack]))
         if inside.start < inside.stop:
