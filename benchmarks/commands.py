@@ -15,7 +15,7 @@ from flax import nnx
 import tfds_lara
 from benchmarks.kernels import labelled_logits
 from benchmarks.timing import Row, compare, peak_gib, race, timed
-from lara_jax import Recognizer, config
+from lara_jax import Recognizer, config, metrics
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.fitting import fit_decoders
@@ -26,6 +26,7 @@ from lara_jax.evaluation.outputs import Outputs, Truth
 from lara_jax.model import Model
 from lara_jax.training import plan
 from lara_jax.training.batches import Batches
+from lara_jax.windows import Borders
 from tfds_lara.simulate import simulate, write_shift, write_v1
 
 FRAMES = 24_000
@@ -191,7 +192,10 @@ def decoders(scratch: Path) -> list[Row]:
         fit_decoders(codebook, split(1, 10_000), step_names=list("vwxyz")),
         split(2, 82_000),
     )
-    frames = Truth("all", "", None, test.classes, np.arange(82_000), np.full(82_000, 25))
+    borders = Borders(25.0 * np.arange(1, 82_000) - 0.5, np.full(81_999, 25.0))
+    frames = Truth(
+        "all", "", None, *metrics.runs(test.classes.repeat(25)), slice(0, 82_000), borders
+    )
 
     def everything() -> None:
         windows = Observations(test.logits, test.starts)

@@ -81,6 +81,7 @@ _COMMANDS = {
             "data": _Flag(_PATH, f"{_DATA}; by default the run's own"),
             "split": _Flag(flags.EnumParser(["train", "validation", "test"]), "to score", "test"),
             "refit": _Flag(_SWITCH, "fit the decoders anew on this data, and store them", False),
+            "live": _Flag(_SWITCH, "score what a stream gives, into eval/SPLIT_live", False),
             "transitions": _Flag(_PATH, "a CSV file of the steps that may follow: from,to"),
             "classes-by-step": _Flag(_SWITCH, "add the 2021 paper's Table 1", False),
             "step-noise": _Flag(_SWITCH, "add the 2021 paper's Figure 5", False),

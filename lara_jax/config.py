@@ -1,5 +1,6 @@
 """The fields of a training config, presets by name, and overrides from the command line."""
 
+import copy
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ PRESETS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 _CHOICES = {
     "network": ("tcnn", "tcnn_imu", "tcn"),
     "head": ("attributes", "classes", "both"),
-    "scaling": ("range", "standard", "deviations"),
+    "scaling": ("range", "standard", "deviations", "robust"),
     "labels": ("majority", "centre", "authors"),
     "modality": ("mocap", "mbientlab", "motionminers"),
     "optimizer": ("rmsprop", "adamw", "muon"),
@@ -28,7 +29,8 @@ _POSITIVE = (
     *("window", "stride", "rate_hz", "steps", "batch_size", "run_length", "learning_rate"),
     *("eval_every", "memory_gib", "shares", "filters", "units", "width"),
 )
-_BELOW_ONE = ("dropout", "augment.channel_dropout")
+_DERIVED = ("window", "stride", "run_length")
+_BELOW_ONE = ("dropout", "input_dropout", "final_fit", "augment.channel_dropout")
 
 
 def defaults() -> ConfigDict:
@@ -51,7 +53,10 @@ def defaults() -> ConfigDict:
             "units": 128,
             "width": 64,
             "look_ahead_seconds": config_dict.placeholder(float),
+            "cues": False,
+            "long_context": False,
             "dropout": 0.5,
+            "input_dropout": 0.0,
             "neighbours": 0,
             "augment": {
                 "noise": 0.01,
@@ -66,10 +71,11 @@ def defaults() -> ConfigDict:
             "schedule": "constant",
             "weight_decay": 0.0,
             "batch_size": 400,
-            "run_length": 16,
+            "run_length": config_dict.FieldReference(16),
             "steps": config_dict.placeholder(int),
             "epochs": 30.0,
             "min_steps": 1,
+            "final_fit": 0.0,
             "eval_every": config_dict.placeholder(int),
             "patience": 5,
             "stop_by": "network",
@@ -111,7 +117,7 @@ def checked(config: ConfigDict) -> ConfigDict:
             raise InputError(
                 f"config.{field} is '{value}', not one of {', '.join(_CHOICES[field])}"
             )
-        if value is None and known[field] is not None and field not in ("window", "stride"):
+        if value is None and known[field] is not None and field not in _DERIVED:
             raise InputError(f"config.{field} needs a value")
         if isinstance(value, int | float):
             if not 0 <= value < 2**31 or (value == 0 and field in _POSITIVE):
@@ -126,6 +132,17 @@ def stored(config: ConfigDict) -> dict[str, object]:
     """The fields as plain values. A network of the user's own is known by its name."""
     network = getattr(config.network, "func", config.network)  # Through `functools.partial`.
     return config.to_dict() | {"network": getattr(network, "__name__", str(network))}
+
+
+def as_begun(config: ConfigDict, began: Mapping[str, object]) -> ConfigDict:
+    """For a run that an earlier `tcn` preset began: that preset's values in place of today's."""
+    before, preset = flatten(began), flatten(load("tcn").to_dict())
+    if config.network != "tcn" or before.keys() >= preset.keys():
+        return config
+    before, now = flatten(defaults().to_dict()) | before, flatten(config.to_dict())
+    config = copy.deepcopy(config)
+    config.update_from_flattened_dict({f: before[f] for f in now if now[f] == preset[f]})
+    return config
 
 
 def flatten(fields: Mapping[str, object]) -> dict[str, object]:
@@ -149,5 +166,6 @@ def _override(config: ConfigDict, field: str, text: str) -> None:
         config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
         values(argv)
     except flags.Error:
-        kind = "a whole number" if config.get_type(field.split(".")[0]) is int else "a number"
+        kinds: dict[type, str] = {int: "a whole number", bool: "true or false"}
+        kind = kinds.get(config.get_type(field.split(".")[0]), "a number")
         raise InputError(f"config.{field} takes {kind}, not '{text}'") from None

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 OVERLAPS = (10, 25, 50)
+_BINS = 15
 
 Confusion = Int[np.ndarray, "truth predicted"]
 Labels = Int[np.ndarray, " n"]
@@ -65,6 +66,14 @@ def segment_scores(recordings: Iterable[tuple[Labels, Labels]]) -> list[float]:
             segments += len(true[0]) + len(found[0])
             edits.append(1 - _edit_distance(true[2], found[2]) / max(len(true[0]), len(found[0])))
     return [*(2 * hits / max(segments, 1)).tolist(), float(np.mean(edits or [0]))]
+
+
+def calibration_error(
+    confidences: Float[np.ndarray, " n"], right: Bool[np.ndarray, " n"], counts: Labels
+) -> float:
+    """The expected gap between confidence and accuracy, in 15 bins. `counts` weighs each item."""
+    bins = np.minimum(confidences * _BINS, _BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, (right - confidences) * counts)).sum() / counts.sum())
 
 
 def runs(values: np.ndarray) -> tuple[Labels, Labels, np.ndarray]:

@@ -124,7 +124,7 @@ class Recognizer:
 
     def stream(self, decoder: str | None = None, step_error: float | None = None) -> Stream:
         """Starts a live recording. Its output is that of `predict(..., causal=True)`."""
-        return Stream(self.model, self.decoders, decoder, step_error)
+        return Stream(self.model, self.decoders.for_streams(), decoder, step_error)
 
     def _recording(self, frames: ArrayLike | Recording) -> Recording:
         if not isinstance(frames, Recording):

@@ -130,6 +130,10 @@ class Run:
         ]
         return dataclasses.replace(self, refitted_on=[*self.refitted_on, *new])
 
+    def trained_with(self, summaries: Sequence[Summary]) -> bool:
+        """Whether any of these was in the train or the validation split of the training."""
+        return any(dataclasses.replace(self, refitted_on=())._matches(summaries))
+
     def shaped_by(self, summaries: Sequence[Summary]) -> list[Summary]:
         """Those that shaped the model or, as far as format 1 knows, all."""
         found = zip(summaries, self._matches(summaries), strict=True)

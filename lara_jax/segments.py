@@ -62,7 +62,8 @@ def to_prediction(
     decoded: Decoded,
     step_names: Sequence[str],
 ) -> Prediction:
-    nearest = windows.nearest()
+    firsts = windows.borders().first_rows(decoded.shifts)
+    nearest = np.searchsorted(firsts, np.arange(len(windows.covered)), "right") - 1
     classes = np.where(windows.covered, decoded.classes[nearest], -1)
     steps, names = _steps(recording, decoded.steps[nearest], step_names)
     changes = (classes[1:] != classes[:-1]) | (steps[1:] != steps[:-1])

@@ -27,6 +27,7 @@ class ModelSpec:
       codes: rows of a class's index, then an attribute vector.
       offset, scale: a frame enters the network as `(frame - offset) / scale`.
       clip: if given, scaled values above 1 become this and those below 0 become 0.
+      bound: if given, scaled values stay within this of 0.
       labels: how frames' labels become a window's: `majority`, `centre` or `authors`.
       untrained: the classes that had no training frames.
     """
@@ -44,6 +45,7 @@ class ModelSpec:
     clip: float | None = None
     labels: str = "majority"
     untrained: Sequence[str] = ()
+    bound: float | None = None
 
     @property
     def window(self) -> int:
@@ -64,6 +66,8 @@ class ModelSpec:
     ) -> Float[np.ndarray, "*time channels"]:
         values = frames - np.array(self.offset, np.float32)
         values /= np.array(self.scale, np.float32)
+        if self.bound:
+            values.clip(-self.bound, self.bound, out=values)
         return np.where(values > 1, np.float32(self.clip), values.clip(0)) if self.clip else values
 
     def build(

@@ -121,7 +121,7 @@ class Stream:
             self._decoder, self._belief = self._stepped, self._stepped.init()
             self._changes_decoder = False
         self._belief, decoded = self._decoder.step(self._belief, logits, index, self._step_error)
-        [label], [inferred], [posteriors] = decoded
+        [label], [inferred], [posteriors], _ = decoded
         step = step or [*self._step_names, None][inferred]
         attributes = likeliest_attributes(spec, label, logits, slice(None))
         confidence = min(float(posteriors[label]), 1.0)

@@ -1,6 +1,7 @@
 """Where a model's windows lie in a recording."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -9,6 +10,17 @@ from lara_jax.spec import ModelSpec
 from tfds_lara.errors import InputError
 from tfds_lara.grid import Grid, regrid
 from tfds_lara.recording import Recording
+
+
+class Borders(NamedTuple):
+    """Where one window's rows end and the next one's begin, and how far apart their centres are."""
+
+    middles: Float[np.ndarray, " borders"]
+    spacings: Float[np.ndarray, " borders"]
+
+    def first_rows(self, shifts: Float[np.ndarray, " windows"]) -> Int[np.ndarray, " windows"]:
+        """Of each window, once its start is moved by this share of a spacing."""
+        return np.append(0, np.floor(self.middles + shifts[1:] * self.spacings).astype(int) + 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,13 +43,13 @@ class Windows:
         """From a value for each row to one for each window."""
         return values[self.centres.astype(np.int64)]
 
-    def nearest(self) -> Int[np.ndarray, " rows"]:
-        """For each row, the window with the nearest centre. Its own stretch's windows go first."""
-        borders = (self.centres[1:] + self.centres[:-1]) / 2
+    def borders(self) -> Borders:
+        """A row goes to the window with the nearest centre. Its own stretch's windows go first."""
+        middles = (self.centres[1:] + self.centres[:-1]) / 2
         firsts = np.array([stretch.rows.start for stretch in self.grid.stretches])
         later = np.flatnonzero(self.starts)[1:]
-        borders[later - 1] = firsts[np.searchsorted(firsts, self.centres[later], "right") - 1] - 0.5
-        return np.searchsorted(borders, np.arange(len(self.covered)))
+        middles[later - 1] = firsts[np.searchsorted(firsts, self.centres[later], "right") - 1] - 0.5
+        return Borders(middles, np.diff(self.centres) * ~self.starts[1:])
 
 
 def centres(

@@ -50,6 +50,7 @@ def test_kernels_lower_and_ask_for_full_float32_products(platform):
             ],
             [k(x, features, labels, 2) for k in (kernels.gdap_log_scores, kernels.nearest_class)],
             kernels.forest_log_probs(forest, x),
+            kernels.hsmm_viterbi(chain.log_transitions, x[:2], scores),
         )
 
     text = jax.export.export(jax.jit(everything), platforms=[platform])(features).mlir_module()

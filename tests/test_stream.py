@@ -2,11 +2,13 @@ import csv
 import dataclasses
 import io
 import logging
+import shutil
 
 import numpy as np
 import pytest
 
 from lara_jax import Recognizer
+from lara_jax.app.evaluate import evaluate
 from lara_jax.app.follow import follow
 from tests.support import log_compiles
 from tfds_lara import InputError, read_recording
@@ -33,7 +35,9 @@ def assert_equal_offline(activities, segments):
     assert covered == len(activities)
 
 
-@pytest.mark.parametrize("decoder", ["gdap", "nethmm+steps", "hmm+steps", "joint", "rf+steps"])
+@pytest.mark.parametrize(
+    "decoder", ["gdap", "durations", "nethmm+steps", "hmm+steps", "joint", "rf+steps"]
+)
 def test_any_chunks_equal_the_offline_filter_and_compile_nothing(
     recognizer, recording, decoder, caplog
 ):
@@ -57,9 +61,18 @@ def test_any_chunks_equal_the_offline_filter_and_compile_nothing(
 
 def test_results_come_after_the_stated_delay(recognizer, recording):
     stream, delays = recognizer.stream(), set()
-    for number, frame in enumerate(recording.frames[:300]):
+    for number, frame in enumerate(np.tile(recording.frames, (2, 1))[:1200]):
         delays |= {number - activity.frame for activity in stream.push(frame[None])}
     assert delays == {stream.delay_frames}
+
+
+def test_live_scores_are_a_streams(recognizer, recording, trained, tmp_path):
+    scores = evaluate(shutil.copytree(trained, tmp_path / "run"), live=True)
+    stream = recognizer.stream()
+    found = np.repeat([a.activity for a in stream.push(recording.frames) + stream.flush()], 2)
+    right = (found == np.array(recording.class_names)[recording.classes])[recording.classes >= 0]
+    step_free = scores.decoders[scores.default_decoder_without_steps]
+    assert step_free.frame_accuracy == pytest.approx(right.mean())
 
 
 def test_wrong_shapes_are_named(recognizer):
@@ -96,7 +109,7 @@ def test_following_csv_rows(recognizer, recording):
 
 @pytest.mark.parametrize("first_step", [None, 0, 300])
 def test_the_defaults_equal_offline_whenever_steps_begin(recognizer, recording, first_step):
-    decoders = dataclasses.replace(recognizer.decoders, defaults=["nethmm", "qda+steps"])
+    decoders = dataclasses.replace(recognizer.decoders, live={"defaults": ["nethmm", "qda+steps"]})
     recognizer = dataclasses.replace(recognizer, decoders=decoders)
     stream, steps = recognizer.stream(), None
     if first_step is not None:

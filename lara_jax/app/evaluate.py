@@ -35,6 +35,7 @@ def evaluate(
     split: str = "test",
     *,
     refit: bool = False,
+    live: bool = False,
     paper: bool = False,
     transitions: Path | None = None,
     classes_by_step: bool = False,
@@ -45,6 +46,7 @@ def evaluate(
     Args:
       data: the data that the run trained on, by default.
       refit: whether to fit the decoders anew on the data's validation split, and store them.
+      live: whether to score the decoders as a stream runs them, into `eval/SPLIT_live`.
       paper: whether to add the 2021 paper's plain decoders.
       transitions: a CSV file of the steps that may follow each other.
       classes_by_step, step_noise: whether to run these experiments.
@@ -57,22 +59,30 @@ def evaluate(
         if not dataset.split(split):
             raise InputError("\n".join([f"the data has no {split} recordings", *notes]))
         decoders = directory.read_decoders(spec, identity, quiet=True)
+        # A final fit has learnt the validation recordings that the run began with.
+        unseeing = (
+            model.before_final_fit if run.trained_with(dataset.split("validation")) else model
+        )
         unfitted = not decoders.validation_accuracy and dataset.split("validation")
         if refit or transitions or unfitted:
             allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
-            decoders = decoders_for(model, dataset, allowed or decoders.allowed)
+            decoders = decoders_for(unseeing, dataset, allowed or decoders.allowed)
             notes += ["these decoders serve this score alone; --refit stores them"] * (not refit)
         if paper:
-            if not (validation := run_split(model, dataset, "validation", decoders.step_names)):
+            if not (validation := run_split(unseeing, dataset, "validation", decoders.step_names)):
                 raise InputError("--paper needs validation recordings to fit its decoders on")
             decoders = with_paper_decoders(decoders, validation.windows)
 
+        if split == "validation" and unseeing is not model:
+            model = unseeing
+            notes.append("these are the scores of the network before its final fit on this split")
         outputs = run_split(model, dataset, split, decoders.step_names)
         if outputs is None or (outputs.classes < 0).all():
             raise InputError(
                 f"the {split} split has no window of {spec.window} frames that a person labelled"
             )
-        scores = score(spec, decoders, outputs)
+        scored = decoders.for_streams() if live else decoders
+        scores = score(spec, scored, outputs, causal=live)
         scores = dataclasses.replace(
             scores,
             split=split,
@@ -89,9 +99,9 @@ def evaluate(
             directory.write_decoders(decoders, identity)
 
     windows = Observations(outputs.windows.logits, outputs.windows.starts)
-    predicted = decoders[scores.default_decoder].path(windows, outputs.windows.steps)
-    contents = evaluation_files(scores, outputs.recordings, predicted, directory.read_history())
-    folder = directory.path / "eval" / split
+    path = scored[scores.default_decoder].path(windows, outputs.windows.steps, causal=live)
+    contents = evaluation_files(scores, outputs.recordings, path, directory.read_history())
+    folder = directory.path / "eval" / (split + "_live" * live)
     for name, content in contents.items():
         files.write_bytes(folder / name, content)
     files.write_json(folder / "metrics.json", scores.to_json())

@@ -7,7 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from lara_jax import kernels
-from lara_jax.decoders.chains import Chain, Lattice
+from lara_jax.decoders.calibration import Calibration
+from lara_jax.decoders.chains import Chain
+from lara_jax.decoders.durations import Durations, Segmenting, crossings
 from lara_jax.decoders.emissions import (
     NEVER,
     Emission,
@@ -36,12 +38,20 @@ class Exponents(NamedTuple):
     steps: float = 1.0
 
 
+class Path(NamedTuple):
+    """Each window's class, and how far its start moves, in strides, to lie at a change of class."""
+
+    classes: Int[np.ndarray, " windows"]
+    shifts: Float[np.ndarray, " windows"]
+
+
 class Decoded(NamedTuple):
-    """Each window's class, and its step if the chain follows steps; else, or outside them, -1."""
+    """A `Path` with posteriors, and steps if the chain follows them; else, or outside them, -1."""
 
     classes: Int[np.ndarray, " windows"]
     steps: Int[np.ndarray, " windows"]
     posteriors: Float[np.ndarray, "windows classes"]
+    shifts: Float[np.ndarray, " windows"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +64,7 @@ class Decoder:
 
     Attributes:
       paper: the 2021 paper's plain form, which never predicts a class that it was not fitted on.
+      durations: makes whole segments of the posteriors, where later windows may be seen.
     """
 
     emission: Emission
@@ -62,6 +73,9 @@ class Decoder:
     step_evidence: StepEvidence | None = None
     exponents: Exponents = Exponents()  # noqa: RUF009 (a tuple)
     paper: bool = False
+    calibration: Calibration = Calibration()  # noqa: RUF009
+    durations: Durations | None = None
+    segmenting: Segmenting = Segmenting()  # noqa: RUF009
 
     def decode(
         self,
@@ -70,28 +84,44 @@ class Decoder:
         step_error: float | None = None,
         causal: bool = False,
     ) -> Decoded:
-        """The Viterbi path with the smoother's posteriors or, if `causal`, what `step` gives."""
+        """The best path with all windows' posteriors or, if `causal`, what `step` gives."""
         scores, reports = self._scores(windows, steps, step_error, causal)
-        if self.chain is None:
-            return self._decoded(normalised(scores))
-        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
-        posterior = (kernels.hmm_filter if causal else kernels.hmm_smoother)(*lattice)
-        lattice.check(float(posterior.log_likelihood))
-        path = None if causal else _viterbi(lattice, len(windows))
-        return self._decoded(np.asarray(posterior.log_probs)[: len(windows)], path)
+        log_probs = self._log_posteriors(windows, scores, reports, causal)
+        if self.chain and not causal:
+            return self._decoded(log_probs, self._viterbi(windows, scores, reports))
+        decoded = self._decoded(log_probs)
+        if causal or not self.durations:
+            return decoded
+        path = self.durations.path(decoded.posteriors, windows.starts, self.prior, self.segmenting)
+        return decoded._replace(classes=path, shifts=crossings(decoded.posteriors, path))
 
     def path(
         self,
         windows: Observations,
         steps: np.ndarray | None = None,
         step_error: float | None = None,
-    ) -> Int[np.ndarray, " windows"]:
-        """`decode(...).classes`, without the work for the posteriors."""
-        scores, reports = self._scores(windows, steps, step_error, causal=False)
+        causal: bool = False,
+    ) -> Path:
+        """The classes and shifts of `decode`, with no more work than they need."""
+        if self.durations or (causal and self.chain):
+            decoded = self.decode(windows, steps, step_error, causal)
+            return Path(decoded.classes, decoded.shifts)
+        scores, reports = self._scores(windows, steps, step_error, causal)
         if self.chain is None:
-            return scores.argmax(axis=1)
-        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
-        return self.chain.classes[_viterbi(lattice, len(windows))]
+            return Path(scores.argmax(axis=1), np.zeros(len(scores)))
+        states = self._viterbi(windows, scores, reports)
+        return Path(self.chain.classes[states], np.zeros(len(scores)))
+
+    def posteriors(
+        self,
+        windows: Observations,
+        steps: np.ndarray | None = None,
+        step_error: float | None = None,
+        causal: bool = False,
+    ) -> Float[np.ndarray, "windows classes"]:
+        """`decode(...).posteriors`, without the work for the path."""
+        scores, reports = self._scores(windows, steps, step_error, causal)
+        return self._decoded(self._log_posteriors(windows, scores, reports, causal)).posteriors
 
     def init(self) -> Belief:
         return None
@@ -147,6 +177,25 @@ class Decoder:
             return evidence
         return completed(evidence + log_prior, trained, network) - log_prior
 
+    def _log_posteriors(
+        self, windows: Observations, scores: np.ndarray, reports: Reports | None, causal: bool
+    ) -> Float[np.ndarray, "windows states"]:
+        if self.chain is None:
+            return normalised(scores)
+        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
+        posterior = (kernels.hmm_filter if causal else kernels.hmm_smoother)(*lattice)
+        lattice.check(float(posterior.log_likelihood))
+        return np.asarray(posterior.log_probs)[: len(windows)]
+
+    def _viterbi(
+        self, windows: Observations, scores: np.ndarray, reports: Reports | None
+    ) -> Int[np.ndarray, " windows"]:
+        assert self.chain
+        lattice = self.chain.lattice(scores, windows.starts, reports).padded()
+        best = kernels.hmm_viterbi(*lattice)
+        lattice.check(float(best.log_score))
+        return np.asarray(best.path)[: len(windows)]
+
     def _decoded(self, log_probs: np.ndarray, path: np.ndarray | None = None) -> Decoded:
         """From the states' log probabilities. Without a path, each window takes the likeliest."""
         chain, posteriors = self.chain, np.exp(log_probs)
@@ -158,10 +207,4 @@ class Decoder:
         if chain:
             posteriors = posteriors @ np.float32(chain.classes[:, None] == range(len(self.prior)))
         classes = chain.classes[path] if chain and path is not None else posteriors.argmax(axis=1)
-        return Decoded(classes, steps, posteriors)
-
-
-def _viterbi(lattice: Lattice, windows: int) -> Int[np.ndarray, " windows"]:
-    best = kernels.hmm_viterbi(*lattice)
-    lattice.check(float(best.log_score))
-    return np.asarray(best.path)[:windows]
+        return Decoded(classes, steps, self.calibration(posteriors), np.zeros(len(classes)))

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from lara_jax.decoders.calibration import Calibration
 from lara_jax.decoders.classifiers import Classifier
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.decoder import Decoded, Decoder, Exponents
+from lara_jax.decoders.durations import Durations, Segmenting
 from lara_jax.decoders.emissions import NetworkView, Steps
 from lara_jax.decoders.observations import Observations
 from lara_jax.decoders.process import Process, flat_process
@@ -26,6 +28,7 @@ class Decoders:
       defaults: the best decoder without steps, and the best of all.
       step_error: how often the validation recordings' steps seemed wrong. A stream assumes it.
       validation_accuracy: of each decoder, on windows that it was not fitted on.
+      live: the fields that differ for decoders that see no later window.
       allowed: the pairs of steps that may follow each other, if the user set them.
     """
 
@@ -39,6 +42,10 @@ class Decoders:
     step_error: float = 0.0
     validation_accuracy: Mapping[str, float] = dataclasses.field(default_factory=dict)
     allowed: Sequence[Sequence[str]] | None = None
+    calibrations: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
+    durations: Durations | None = None
+    segmenting: Segmenting = Segmenting()  # noqa: RUF009 (a tuple)
+    live: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def unfitted(cls, codebook: Codebook, heads: Collection[str]) -> Self:
@@ -50,6 +57,9 @@ class Decoders:
     @property
     def names(self) -> list[str]:
         return list(self.exponents)
+
+    def for_streams(self) -> Self:
+        return dataclasses.replace(self, **self.live)
 
     def __getitem__(self, name: str) -> Decoder:
         if name not in self.exponents:
@@ -66,6 +76,9 @@ class Decoders:
             evidence if design.twin else None,
             self.exponents[name],
             design.paper,
+            self.calibrations.get(name, Calibration()),
+            self.durations if design.durations else None,
+            self.segmenting,
         )
 
     def estimate_step_error(self, windows: Observations, steps: Steps) -> float:
@@ -86,8 +99,10 @@ class Decoders:
         reported = steps.any(axis=1) if steps.ndim == 2 else steps >= 0
         first = int(reported.argmax())
         if name or not (causal and first):
-            name = name or self.defaults[bool(reported.any())]
-            return self[name].decode(windows, steps, step_error, causal)
+            tuned = self.for_streams() if causal else self
+            return tuned[name or tuned.defaults[bool(reported.any())]].decode(
+                windows, steps, step_error, causal
+            )
         parts = [
             self.decode(windows[part], steps[part], None, step_error, causal)
             for part in (slice(first), slice(first, None))

@@ -24,6 +24,7 @@ class Design:
     """How a decoder is put together.
 
     Attributes:
+      durations: whether the windows' probabilities are then made into whole segments.
       head: the network's head that it needs, if any.
       twin: if it uses reported steps, the name of the decoder that does not.
       stepped: the classifier that takes the step itself, if there is one.
@@ -32,6 +33,7 @@ class Design:
 
     emission: type[Emission] | Fitted
     chain: Callable[[Process], Chain] | None = None
+    durations: bool = False
     head: str | None = None
     twin: str | None = None
     stepped: Fitted | None = None
@@ -54,6 +56,7 @@ DESIGNS: dict[str, Design] = {
     **_twins("gdap", Design(GDAP, head="attributes")),
     **_twins("dap", Design(DAP, head="attributes")),
     "nn": Design(Nearest, head="attributes"),
+    **_twins("durations", Design(NetworkView, durations=True)),
     **_twins("nethmm", Design(NetworkView, class_chain)),
     **_twins("joint", Design(NetworkView, pair_chain)),
     **_twins("qda", Design(_QDA)),

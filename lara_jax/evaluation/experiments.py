@@ -46,11 +46,12 @@ def step_noise(decoders: Decoders, outputs: Outputs) -> StepNoise:
         for steps in corrupt(outputs.windows.steps, len(decoders.step_names), NOISE_LEVELS, seed):
             error = decoders.estimate_step_error(windows, steps)
             for name in names:
-                predicted = decoders[name].path(windows, steps, error)
+                predicted, shifts = decoders[name].path(windows, steps, error)
                 scores = metrics.overall_scores(
                     metrics.confusion(outputs.classes, predicted, count)
                 )
-                frames = frame_scores(outputs.recordings, predicted, count)
+                parts = [one.pieces(predicted, shifts) for one in outputs.recordings]
+                frames = frame_scores(parts, predicted, count)
                 found.append((scores.weighted_f1, frames.frame_accuracy))
     values = np.reshape(found, (REPEATS, len(NOISE_LEVELS), len(names), 2)).transpose(2, 3, 0, 1)
     curves = {

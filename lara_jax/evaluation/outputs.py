@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, UInt8
 from tqdm import tqdm
 
+from lara_jax import metrics
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.labels import align, label_windows, target_windows
 from lara_jax.model import Model
 from lara_jax.spec import ModelSpec
-from lara_jax.windows import Windows, place_windows
+from lara_jax.windows import Borders, Windows, place_windows
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import positions, translate, vocabulary
 from tfds_lara.recording import Recording
@@ -20,19 +21,36 @@ from tfds_lara.recording import Recording
 UNKNOWN_STEP = -2
 
 
+class Pieces(NamedTuple):
+    """Runs of frames that share a true class and a predicted segment, with a window of that."""
+
+    classes: Int[np.ndarray, " pieces"]
+    windows: Int[np.ndarray, " pieces"]
+    lengths: Int[np.ndarray, " pieces"]
+
+
 class Truth(NamedTuple):
-    """A recording's labels, as runs of frames that share a class and a nearest window."""
+    """A recording's labels as runs of frames, and which of the split's windows are its own."""
 
     name: str
     person: str
     rate_hz: float | None
+    starts: Int[np.ndarray, " runs"]
+    ends: Int[np.ndarray, " runs"]
     classes: Int[np.ndarray, " runs"]
-    windows: Int[np.ndarray, " runs"]
-    lengths: Int[np.ndarray, " runs"]
+    windows: slice
+    borders: Borders
 
-    def expand(self, predicted: Int[np.ndarray, " windows"]) -> tuple[np.ndarray, np.ndarray]:
-        """The truth and the prediction for each frame, from the whole split's predictions."""
-        return self.classes.repeat(self.lengths), predicted[self.windows].repeat(self.lengths)
+    def pieces(
+        self, predicted: Int[np.ndarray, " windows"], shifts: Float[np.ndarray, " windows"]
+    ) -> Pieces:
+        """From what a decoder made of the whole split."""
+        firsts = self.borders.first_rows(shifts[self.windows])
+        changes = np.diff(predicted[self.windows]) | (self.borders.spacings == 0)
+        cuts = np.union1d(self.starts, firsts[1:][changes != 0].clip(max=self.ends[-1] - 1))
+        runs, windows = (np.searchsorted(rows, cuts, "right") - 1 for rows in (self.starts, firsts))
+        lengths = np.diff(cuts, append=self.ends[-1])
+        return Pieces(self.classes[runs], self.windows.start + windows, lengths)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,10 +90,9 @@ def run_split(
         assert recording.classes is not None
         if lost := int((recording.classes[~windows.covered] >= 0).sum()):
             notes.append(f"{recording.name}: {lost} labelled frames have no signal, not scored")
-        classes, nearest = np.where(windows.covered, recording.classes, -1), windows.nearest()
-        firsts = np.flatnonzero(np.diff(nearest, prepend=-1) | np.diff(classes, prepend=0))
-        runs = classes[firsts], nearest[firsts] + offset, np.diff(firsts, append=len(nearest))
-        truths.append(Truth(recording.name, recording.person, recording.rate_hz, *runs))
+        runs = metrics.runs(np.where(windows.covered, recording.classes, -1))
+        own = slice(offset, offset + len(windows)), windows.borders()
+        truths.append(Truth(recording.name, recording.person, recording.rate_hz, *runs, *own))
         offset += len(windows)
     if not parts:
         return None

@@ -36,6 +36,7 @@ class DecoderScores(FrameScores):
     f1_at_25: float
     f1_at_50: float
     edit: float
+    calibration_error: float
     classes: Mapping[str, ClassScores]
     people: Mapping[str, FrameScores]
     confusion: Sequence[Sequence[int]]

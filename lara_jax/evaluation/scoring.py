@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Int
 
 from lara_jax import metrics
+from lara_jax.decoders.decoder import Decoded
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.observations import Observations
-from lara_jax.evaluation.outputs import UNKNOWN_STEP, Outputs, Truth
+from lara_jax.evaluation.outputs import UNKNOWN_STEP, Outputs, Pieces
 from lara_jax.evaluation.scores import (
     AttributeScores,
     ClassScores,
@@ -23,24 +24,24 @@ from tfds_lara.names import listing
 Predicted = Int[np.ndarray, " windows"]
 
 
-def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs) -> Scores:
+def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs, causal: bool = False) -> Scores:
     steps, has_step = outputs.windows.steps, outputs.windows.steps >= 0
     windows = Observations(outputs.windows.logits, outputs.windows.starts)
     error, scores = decoders.estimate_step_error(windows, steps), {}
     for name in decoders.names:
-        decoder, step_accuracy = decoders[name], None
-        if decoder.chain and decoder.chain.steps is not None and has_step.any():
-            predicted, inferred, _ = decoder.decode(windows, steps, error)
-            step_accuracy = float((inferred == steps)[has_step].mean())
-        else:
-            predicted = decoder.path(windows, steps, error)
+        decoder = decoders[name]
+        decoded = decoder.decode(windows, steps, None if causal else error, causal)
+        infers_steps = decoder.chain and decoder.chain.steps is not None and has_step.any()
         scores[name] = dataclasses.replace(
-            decoder_scores(outputs, predicted),
+            decoder_scores(outputs, decoded),
             validation_accuracy=decoders.validation_accuracy.get(name),
-            step_accuracy=step_accuracy,
+            step_accuracy=float((decoded.steps == steps)[has_step].mean())
+            if infers_steps
+            else None,
         )
 
     notes, unknown = list(outputs.notes), int((steps == UNKNOWN_STEP).sum())
+    notes += ["the decoders saw no later window, as in a stream"] * causal
     if new := outputs.class_names[len(spec.class_names) :]:
         notes.append(f"classes that the model lacks, counted as errors: {listing(new)}")
     if unknown or (decoders.step_names and not has_step.all()):
@@ -62,28 +63,50 @@ def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs) -> Scores:
     )
 
 
-def frame_scores(recordings: Sequence[Truth], predicted: Predicted, classes: int) -> FrameScores:
-    runs = ((r.classes, predicted[r.windows], r.lengths) for r in recordings)
-    truth, found, lengths = map(np.concatenate, zip(*runs, strict=True))
-    return FrameScores(*metrics.overall_scores(metrics.confusion(truth, found, classes, lengths)))
+def frame_scores(parts: Sequence[Pieces], predicted: Predicted, classes: int) -> FrameScores:
+    truth, windows, lengths = _joined(parts)
+    matrix = metrics.confusion(truth, predicted[windows], classes, lengths)
+    return FrameScores(*metrics.overall_scores(matrix))
 
 
-def decoder_scores(outputs: Outputs, predicted: Predicted) -> DecoderScores:
-    count, recordings = len(outputs.class_names), outputs.recordings
+def decoder_scores(outputs: Outputs, decoded: Decoded) -> DecoderScores:
+    count, predicted = len(outputs.class_names), decoded.classes
     matrix = metrics.confusion(outputs.classes, predicted, count)
     by_class = map(ClassScores, *(values.tolist() for values in metrics.class_scores(matrix)))
-    people: dict[str, list[Truth]] = {}
-    for recording in sorted(recordings, key=lambda recording: recording.person):
-        people.setdefault(recording.person, []).append(recording)
-    segments = metrics.segment_scores(recording.expand(predicted) for recording in recordings)
+    parts = [recording.pieces(predicted, decoded.shifts) for recording in outputs.recordings]
+    people: dict[str, list[Pieces]] = {}
+    for recording, part in zip(outputs.recordings, parts, strict=True):
+        people.setdefault(recording.person, []).append(part)
+    segments = metrics.segment_scores(
+        (truth.repeat(lengths), predicted[windows].repeat(lengths))
+        for truth, windows, lengths in parts
+    )
     return DecoderScores(
-        **vars(frame_scores(recordings, predicted, count)),
+        **vars(frame_scores(parts, predicted, count)),
         **metrics.overall_scores(matrix)._asdict(),
         **dict(zip(("f1_at_10", "f1_at_25", "f1_at_50", "edit"), segments, strict=True)),
+        calibration_error=_calibration_error(outputs, decoded, _joined(parts)),
         classes=dict(zip(outputs.class_names, by_class, strict=True)),
-        people={person: frame_scores(own, predicted, count) for person, own in people.items()},
+        people={
+            person: frame_scores(people[person], predicted, count) for person in sorted(people)
+        },
         confusion=matrix.tolist(),
     )
+
+
+def _joined(parts: Sequence[Pieces]) -> Pieces:
+    return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _calibration_error(outputs: Outputs, decoded: Decoded, pieces: Pieces) -> float:
+    """Each labelled frame has the confidence of its segment, as in a prediction."""
+    classes, chains = decoded.classes, np.cumsum(outputs.windows.starts)
+    starts, ends, _ = metrics.runs(chains * len(outputs.class_names) + classes)
+    certainty = decoded.posteriors[np.arange(len(classes)), classes]
+    means = np.add.reduceat(certainty, starts, dtype=float) / (ends - starts)
+    truth, windows, lengths = pieces
+    confidences, right = means.repeat(ends - starts)[windows], classes[windows] == truth
+    return metrics.calibration_error(confidences, right, lengths * (truth >= 0))
 
 
 def _attribute_scores(names: Sequence[str], outputs: Outputs) -> dict[str, AttributeScores]:

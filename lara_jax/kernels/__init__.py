@@ -15,6 +15,7 @@ from lara_jax.kernels.hmm import (
     hmm_smoother,
     hmm_viterbi,
 )
+from lara_jax.kernels.hsmm import hsmm_viterbi
 from lara_jax.kernels.nearest import nearest_class, nearest_distances
 from lara_jax.kernels.qda import (
     QDA,
@@ -43,6 +44,7 @@ __all__ = [
     "hmm_fit",
     "hmm_smoother",
     "hmm_viterbi",
+    "hsmm_viterbi",
     "nearest_class",
     "nearest_distances",
     "qda_fit",

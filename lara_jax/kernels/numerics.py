@@ -42,6 +42,14 @@ def logsumexp(log_values: Float[Array, "..."], axis: int) -> Float[Array, "..."]
     return jnp.log(jnp.exp(log_values - peak).sum(axis)) + peak.squeeze(axis)
 
 
+def first_max(
+    values: Float[Array, "options *rest"],
+) -> tuple[Float[Array, "*rest"], Int[Array, "*rest"]]:
+    """The maximum along the first axis, and where it first occurs. `argmax` is slow on a CPU."""
+    best, places = values.max(0), jax.lax.broadcasted_iota(jnp.int32, values.shape, 0)
+    return best, jnp.where(values == best[None], places, len(values) - 1).min(0)
+
+
 def log_frequencies(counts: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """Normalises the last axis. A row of zeros becomes uniform."""
     counts = jnp.where(counts.sum(-1, keepdims=True) > 0, counts, 1)

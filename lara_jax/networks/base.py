@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.typing import DTypeLike
 
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray, Size
 
@@ -18,17 +19,20 @@ Logits = dict[str, Float[Array, "..."]]
 class Encoder(nnx.Module, abc.ABC):
     """Describes the windows that start at frames 0, `stride`, 2 * `stride` and so on.
 
-    It computes in the dtype of its frames; weights are float32.
-
     Attributes:
+      dtype: what it computes in, by default that of its frames. Weights are float32.
       width: how many features describe a window.
       context: how many windows before and after its own a window's features depend on.
+      grain: a part of a stretch gives the whole's features if it starts at a multiple of so many
+        windows.
       chunk_sizes: numbers of windows that are efficient to compute at once, largest first.
       live_size: the most windows that a stream computes at once.
     """
 
     width: int
+    dtype: DTypeLike | None = None
     context: tuple[int, int] = (0, 0)
+    grain: int = 1
     chunk_sizes: tuple[int, ...] = (256,)
     live_size: int = 1
     head_variance: float = 1.0
@@ -50,6 +54,9 @@ class Encoder(nnx.Module, abc.ABC):
             sees another stretch, and the features of one that straddles two mean nothing.
           key: is given in training, and turns dropout on.
         """
+
+    def cast(self, values: Array) -> Array:
+        return values.astype(self.dtype or values.dtype)
 
     def span(self, windows: int) -> int:
         """The frames that so many consecutive windows cover."""
@@ -107,13 +114,10 @@ class Network(nnx.Module):
         return self.heads(self.encoder(frames, stretches, key))
 
 
-def dropout(
-    values: Array, rate: float, key: PRNGKeyArray | None, shape: tuple[Size, ...] | None = None
-) -> Array:
-    """Drops single values, or by a mask of `shape`, which is broadcast."""
+def dropout(values: Array, rate: float, key: PRNGKeyArray | None) -> Array:
     if key is None or rate == 0:
         return values
-    kept = jax.random.bernoulli(key, 1 - rate, shape or values.shape)
+    kept = jax.random.bernoulli(key, 1 - rate, values.shape)
     return values * (kept.astype(values.dtype) / (1 - rate))
 
 

@@ -2,12 +2,12 @@
 
 import concurrent.futures
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
 
-from lara_jax.networks import Network, cpu
+from lara_jax.networks import Encoder, Network, cpu
 from lara_jax.networks.base import Logits
 from lara_jax.shapes import Array, Float
 
@@ -42,25 +42,20 @@ def infer(
 ) -> HostLogits:
     """The logits of every window of the frames, or of those `wanted`, in full float32."""
     encoder = network.encoder
-    (before, after), windows = encoder.context, encoder.count_windows(len(frames))
+    windows = encoder.count_windows(len(frames))
 
-    def compute(chunk: tuple[int, int, int]) -> HostLogits:
-        first, size, count = chunk
-        start, length = (first - before) * encoder.stride, encoder.span(before + size + after)
-        values = scale(frames[max(start, 0) : min(start + length, encoder.span(windows))])
-        margins = (max(-start, 0), length - len(values) - max(-start, 0))
-        stretches = np.zeros(len(values), np.int32)
-        if any(margins):
-            values = np.pad(values, (margins, (0, 0)))
-            stretches = np.pad(stretches, margins, constant_values=-1)
+    def compute(chunk: _Chunk) -> HostLogits:
+        start, length = chunk.first * encoder.stride, encoder.span(chunk.size)
+        values = scale(frames[start : min(start + length, encoder.span(windows))])
+        stretches = np.where(np.arange(length) < len(values), np.int32(0), np.int32(-1))
+        if len(values) < length:
+            values = np.pad(values, ((0, length - len(values)), (0, 0)))
         logits = _apply(network, values, stretches)
-        return {name: np.asarray(head)[0, before : before + count] for name, head in logits.items()}
+        return {name: np.asarray(head)[0, chunk.kept] for name, head in logits.items()}
 
-    chunks = _chunks(
-        range(windows) if wanted is None else wanted, chunk_sizes or encoder.chunk_sizes
-    )
-    parts = list(chunks)
-    return joined(network, list((_WORKERS.map if len(parts) > 1 else map)(compute, parts)))
+    wanted = range(windows) if wanted is None else wanted
+    chunks = list(_chunks(encoder, windows, wanted, chunk_sizes or encoder.chunk_sizes))
+    return joined(network, list((_WORKERS.map if len(chunks) > 1 else map)(compute, chunks)))
 
 
 def joined(network: Network, parts: Sequence[HostLogits]) -> HostLogits:
@@ -71,13 +66,25 @@ def joined(network: Network, parts: Sequence[HostLogits]) -> HostLogits:
     }
 
 
-def _chunks(windows: range, sizes: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Each chunk's first window, its size, and how many of its windows are real."""
-    first = windows.start
-    while (left := windows.stop - first) > 0:
-        size = next((size for size in sizes if 2 * left > size), sizes[-1])
-        yield first, size, min(size, left)
-        first += size
+class _Chunk(NamedTuple):
+    """The first window to compute, how many, and those of them that have all their context."""
+
+    first: int
+    size: int
+    kept: slice
+
+
+def _chunks(
+    encoder: Encoder, windows: int, wanted: range, sizes: Sequence[int]
+) -> Iterator[_Chunk]:
+    (before, after), done = encoder.context, wanted.start
+    margins, end = before + after + encoder.grain - 1, min(wanted.stop + after, windows)
+    while done < wanted.stop:
+        first = max(done - before, 0) // encoder.grain * encoder.grain
+        size = margins + next((n for n in sizes if 2 * (end - first - margins) > n), sizes[-1])
+        stop = wanted.stop if first + size >= end else first + size - after
+        yield _Chunk(first, size, slice(done - first, stop - first))
+        done = stop
 
 
 @jax.jit

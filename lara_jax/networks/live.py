@@ -30,6 +30,7 @@ class Live:
         sizes, wanted = (encoder.live_size,), range(self._done, ready)
         logits = infer(self._network, frames, chunk_sizes=sizes, wanted=wanted)
         forgotten = min(max(ready - before, 0), len(frames) // encoder.stride)
+        forgotten -= forgotten % encoder.grain
         self._frames, self._done = frames[forgotten * encoder.stride :], ready - forgotten
         return logits
 
@@ -88,8 +89,10 @@ class _LiveTCNN(Live):
 
 
 def start_live(network: Network, channels: int) -> Live:
-    kinds: dict[type, type[Live]] = {TCN: _LiveTCN, TCNN: _LiveTCNN}
-    return kinds.get(type(network.encoder), Live)(network, channels)
+    encoder = network.encoder
+    if type(encoder) is TCN and not (encoder.slow or (encoder.cues and encoder.centred)):
+        return _LiveTCN(network, channels)
+    return (_LiveTCNN if type(encoder) is TCNN else Live)(network, channels)
 
 
 def _stepper(advance: _Advance, network: Network) -> _Advance:

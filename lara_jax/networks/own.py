@@ -57,6 +57,7 @@ class Own(Encoder):
             jax.random.split(jax.random.fold_in(root, n), x.shape) for n, x in enumerate(leaves)
         ]
         module = nnx.merge(graph, jax.tree.unflatten(structure, keys), rest, copy=True)
+        frames = self.cast(frames)
         (module.eval if key is None else module.train)()
         if isinstance(module, Encoder):
             features = module(frames, stretches, key)

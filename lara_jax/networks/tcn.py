@@ -1,27 +1,54 @@
-"""A small network with long context: residual blocks of dilated convolutions."""
+"""A small network with long context: residual blocks of dilated convolutions, at two rates."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
-from lara_jax.networks.base import Encoder, Layer, dropout, split_key
-from lara_jax.shapes import Array, Float, Int, PRNGKeyArray, Size
+from lara_jax.networks.base import Encoder, Layer, resized
+from lara_jax.networks.cues import GAPS, Cues
+from lara_jax.networks.taps import shifted, taps, three_taps
+from lara_jax.padding import ceil_div
+from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
 
 # From one frame to the next a scaled signal changes far less than its range.
 CHANGE_GAIN = 3.0
+# Training so often leaves the slow blocks out, so that the others do not lean on the script.
+SLOW_DROPOUT = 0.25
+
+Features = Float[Array, "batch windows width"]
+Places = Int[Array, "batch windows"]
+
+
+class Kept(NamedTuple):
+    """Dropout's factors, which hold for a whole run; ones outside training.
+
+    Attributes:
+      blocks: of the blocks at the full rate, and then of the slow ones.
+      slow: of all that the slow blocks add.
+    """
+
+    signals: Float[Array, "batch 1 signals"]
+    blocks: Float[Array, "blocks batch 1 width"]
+    slow: Float[Array, "batch 1 1"]
 
 
 class TCN(Encoder):
-    """Embeds each window's frames and their changes, then mixes windows with three taps a block.
+    """Embeds each window, then mixes windows with three taps a block.
 
     Args:
+      dilations, slow, late: the gaps between the taps of three series of blocks. The slow ones
+        work on groups of `pool` windows, and the late ones make the borders sharp again.
       look_ahead: how many later windows a window may see. Blocks are centred while that allows,
-        and causal after; None centres them all.
+        and causal after; None centres them all. There can be no slow blocks then.
+      cues: the fields of `Cues`, if those are inputs beside the frames and their changes.
+      input_dropout: the chance that training hides a signal from a run.
     """
 
-    chunk_sizes, live_size, head_variance = (2048,), 8, 0.1
+    head_variance = 0.1
 
     def __init__(
         self,
@@ -31,85 +58,140 @@ class TCN(Encoder):
         stride: int,
         width: int = 64,
         dilations: Sequence[int] = (1, 2, 4, 8, 16, 32, 64),
+        slow: Sequence[int] = (),
+        late: Sequence[int] = (),
+        pool: int = 1,
         look_ahead: int | None = None,
+        cues: Mapping[str, Any] | None = None,
         dropout: float = 0.15,
+        input_dropout: float = 0.0,
         rngs: nnx.Rngs,
     ) -> None:
         super().__init__(window=window, stride=stride)
-        self.width = width
+        if slow and look_ahead is not None:
+            raise ValueError("slow blocks see ahead, so they do not go with a look-ahead")
+        self.width, self.grain, self.dropout = width, pool, dropout
+        self.signals, self.input_dropout = len(cues["drift"]) if cues else channels, input_dropout
+        self.chunk_sizes, self.live_size = (512 * max(pool, 4),), 8 * pool
         self.stem = Layer((window * channels, width), rngs, variance=1.0)
         self.changes = Layer((window * channels, width), rngs, variance=1.0)
+        self.cues, self.centred = Cues.from_json(cues) if cues else None, look_ahead is None
+        if self.cues:
+            self.cued = Layer((len(self.cues.signals), width), rngs, variance=1.0)
         blocks, ahead = [], 0
-        for dilation in dilations:
+        for dilation in (*dilations, *late):
             centred = look_ahead is None or ahead + dilation <= look_ahead
-            blocks.append(Block(width, dilation, centred, dropout, rngs))
+            blocks.append(Block(width, dilation, centred, rngs))
             ahead += blocks[-1].offsets[-1]
-        self.blocks = nnx.List(blocks)
+        self.blocks, self.early = nnx.List(blocks), len(dilations)
+        self.slow = nnx.List([Block(width, gap, True, rngs) for gap in slow])
+
+        around = sum(GAPS) * bool(cues)
+        reach = sum(dilations) + sum(late) + around + pool * (sum(slow) + 1) - 1
+        ahead = reach if self.centred else ahead
         # One window more before, for the change into a window's first frame.
-        self.context = (2 * sum(dilations) - ahead + 1, ahead)
+        self.context = (2 * reach - ahead + 1, ahead)
 
     def __call__(
         self,
         frames: Float[Array, "batch time channels"],
         stretches: Int[Array, "batch time"] | None = None,
         key: PRNGKeyArray | None = None,
-    ) -> Float[Array, "batch windows width"]:
+    ) -> Features:
         stretches = jnp.zeros(frames.shape[:2], jnp.int32) if stretches is None else stretches
-        continues = _shifted(stretches, -1, fill=-2) == stretches
-        changes = CHANGE_GAIN * jnp.where(continues[..., None], frames - _shifted(frames, -1), 0)
+        kept, places = self.kept(frames, key), self.window_stretches(stretches)
+        frames, cues = self.inputs(frames, stretches, places, kept)
+        changes = CHANGE_GAIN * changes_of(frames, stretches)
         values = self.stem(jax.lax.collapse(self.windows(frames), 2))
         values += self.changes(jax.lax.collapse(self.windows(changes), 2))
-        places = self.window_stretches(stretches)
-        for block, own_key in zip(self.blocks, split_key(key, len(self.blocks)), strict=True):
-            values += block(normalise(values), places, own_key)
+        values += 0 if cues is None else self.cued(cues)
+        for number, block in enumerate(self.blocks):
+            values += block(normalise(values), places, kept.blocks[number])
+            if number + 1 == self.early and self.slow:
+                values += self._slowly(normalise(values), places, kept)
         return normalise(values)
 
-    def window_stretches(self, stretches: Int[Array, "batch time"]) -> Int[Array, "batch windows"]:
+    def kept(self, frames: Float[Array, "batch time channels"], key: PRNGKeyArray | None) -> Kept:
+        """Drops signals, single features, whole blocks, and all slow blocks together."""
+        batch, blocks = frames.shape[0], len(self.blocks) + len(self.slow)
+        first = [self.input_dropout] * self.signals + [SLOW_DROPOUT]
+        rates = np.array([first + [self.dropout] * blocks * (self.width + 1)], np.float32)
+        factors = jnp.ones((batch, rates.size), jnp.float32)
+        if key is not None and (self.dropout or self.input_dropout):
+            factors *= (jax.random.uniform(key, factors.shape, "f") >= rates).astype("f") / (
+                1 - rates
+            )
+        factors = factors.astype(self.dtype or frames.dtype)[:, None]
+        signals, slow, rest = jnp.split(factors, [self.signals, self.signals + 1], axis=-1)
+        rest = jnp.moveaxis(rest.reshape(batch, 1, blocks, self.width + 1), 2, 0)
+        return Kept(signals, rest[..., 1:] * rest[..., :1], slow)
+
+    def inputs(
+        self,
+        frames: Float[Array, "batch time channels"],
+        stretches: Int[Array, "batch time"],
+        places: Places,
+        kept: Kept,
+    ) -> tuple[Float[Array, "batch time channels"], Float[Array, "batch windows cues"] | None]:
+        """The frames and cues that dropout leaves. Cues need all the frames' digits."""
+        shown = self.cast(frames) * kept.signals[..., : frames.shape[2]]
+        if not self.cues:
+            return shown, None
+        cues = self.cues(*self.summarise(frames, stretches), places, self.centred)
+        return shown, self.cast(cues) * kept.signals[..., self.cues.signals]
+
+    def summarise(
+        self, frames: Float[Array, "batch time channels"], stretches: Int[Array, "batch time"]
+    ) -> tuple[Float[Array, "batch windows signals"], Float[Array, "batch windows signals"]]:
+        """Each signal's mean in each window, and its mean change from frame to frame."""
+        assert self.cues
+        signals = self.cues.with_lengths(frames)
+        movements = jnp.abs(changes_of(signals, stretches))
+        return self.windows(signals).mean(axis=2), self.windows(movements).mean(axis=2)
+
+    def window_stretches(self, stretches: Int[Array, "batch time"]) -> Places:
         """Numbers the unbroken runs of windows from 1. Those that straddle are a run apart."""
         ends = self.windows(stretches)
         own = jnp.where(ends[..., 0] == ends[..., -1], ends[..., 0], -1)
-        return jnp.cumsum(own != _shifted(own, -1, fill=-2), axis=1, dtype=jnp.int32)
+        return jnp.cumsum(own != shifted(own, -1, fill=-2), axis=1, dtype=jnp.int32)
+
+    def _slowly(self, values: Features, places: Places, kept: Kept) -> Features:
+        """What the slow blocks add. A group holds the windows that share its first one's place."""
+        batch, windows, width = values.shape
+        count = ceil_div(windows, self.grain)
+        places = resized(places, count * self.grain).reshape(batch, count, self.grain)
+        member = (places == places[..., :1])[..., None]
+        groups = resized(values, count * self.grain).reshape(batch, count, self.grain, width)
+        pooled = mixed = jnp.where(member, groups, 0).mean(axis=2)
+        for number, block in enumerate(self.slow, start=len(self.blocks)):
+            mixed += block(normalise(mixed), places[..., 0], kept.blocks[number])
+        added = (mixed - pooled) * kept.slow
+        return resized(jax.lax.collapse(jnp.where(member, added[:, :, None], 0), 1, 3), windows)
 
 
 class Block(nnx.Module):
     """A dilated convolution, a ReLU, dropout and a projection."""
 
-    def __init__(
-        self, width: int, dilation: int, centred: bool, dropout: float, rngs: nnx.Rngs
-    ) -> None:
-        self.offsets = tuple(dilation * (tap - 2 + centred) for tap in range(3))
-        self.dropout = dropout
+    def __init__(self, width: int, dilation: int, centred: bool, rngs: nnx.Rngs) -> None:
+        self.offsets = three_taps(dilation, centred)
         self.convolution = Layer((3 * width, width), rngs, variance=1.0)
         self.projection = Layer((width, width), rngs, variance=0.1)
 
     def __call__(
-        self,
-        values: Float[Array, "batch windows width"],
-        stretches: Int[Array, "batch windows"],
-        key: PRNGKeyArray | None,
-    ) -> Float[Array, "batch windows width"]:
-        taps = [
-            jnp.where((_shifted(stretches, by) == stretches)[..., None], _shifted(values, by), 0)
-            for by in self.offsets
-        ]
-        hidden = jax.nn.relu(self.convolution(jnp.concatenate(taps, axis=-1)))
-        return self.projection(hidden * self.kept(values.shape[0], values.dtype, key)[:, None])
+        self, values: Features, places: Places, kept: Float[Array, "batch 1 width"]
+    ) -> Features:
+        around = jnp.concatenate(taps(values, places, self.offsets), axis=-1)
+        return self.projection(jax.nn.relu(self.convolution(around)) * kept)
 
-    def kept(self, runs: Size, dtype: jnp.dtype, key: PRNGKeyArray | None) -> Array:
-        """Dropout's factors for each run: it drops single features, and the whole block."""
-        features, whole = split_key(key, 2)
-        factors = dropout(
-            jnp.ones((runs, len(self.projection.bias)), dtype), self.dropout, features
-        )
-        return dropout(factors, self.dropout, whole, (runs, 1))
+
+def changes_of(
+    frames: Float[Array, "batch time channels"], stretches: Int[Array, "batch time"]
+) -> Float[Array, "batch time channels"]:
+    """From the frame before; none into the first of a stretch."""
+    continues = shifted(stretches, -1, fill=-2) == stretches
+    return jnp.where(continues[..., None], frames - shifted(frames, -1), 0)
 
 
 def normalise(values: Float[Array, "*shape"], axis: int = -1) -> Float[Array, "*shape"]:
     """RMS normalisation of each window alone, so that it changes nothing about what is causal."""
     return values * jax.lax.rsqrt(jnp.square(values).mean(axis, keepdims=True) + 1e-5)
-
-
-def _shifted(values: Array, by: int, fill: int = 0) -> Array:
-    """`values[:, t + by]` at `t`, or `fill` past the ends."""
-    margins = [(-by, by, 0) if axis == 1 else (0, 0, 0) for axis in range(values.ndim)]
-    return jax.lax.pad(values, jnp.array(fill, values.dtype), margins)

@@ -57,7 +57,7 @@ class TCNN(Encoder):
         stretches: Int[Array, "batch time"] | None = None,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "batch windows width"]:
-        windows = self.count_windows(frames.shape[1])
+        frames, windows = self.cast(frames), self.count_windows(frames.shape[1])
         return self.join([branch(frames, windows, self.stride) for branch in self.branches], key)
 
     def join(self, branches: list[Array], key: PRNGKeyArray | None) -> Array:

@@ -20,7 +20,9 @@ def weight_name(name: str) -> str:
     """Today's name of a weight. Today's names stay."""
     name = re.sub(r"^(convolutions|sliding)/", r"branches/0/\1/", name)
     return re.sub(
-        r"^(?!encoder/|heads/|exported/)", "encoder/", re.sub("^head/", "heads/dense/", name)
+        r"^(?!encoder/|heads/|exported/|held_out/)",
+        "encoder/",
+        re.sub("^head/", "heads/dense/", name),
     )
 
 

@@ -14,7 +14,9 @@ import filelock
 import jax
 from etils import epath
 
+from lara_jax.decoders.calibration import Calibration
 from lara_jax.decoders.decoder import Exponents
+from lara_jax.decoders.durations import Durations, Segmenting
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.process import Process
 from lara_jax.decoders.table import CLASSIFIERS
@@ -28,6 +30,8 @@ FORMAT_VERSION = 2
 
 History = list[dict[str, float]]
 
+_TABLES = {"process": Process, "paper_process": Process, "durations": Durations}
+_TUNINGS = {"exponents": Exponents, "calibrations": Calibration}
 _log = logging.getLogger(__name__)
 
 
@@ -124,13 +128,16 @@ class Workdir:
             parts.setdefault(part, {})[name] = array
         if "weights" in notes:
             parts, notes = format_1.decoder_fields(parts, notes)
-        notes["exponents"] = {name: Exponents(*row) for name, row in notes["exponents"].items()}
+        for fields in (notes, notes.get("live", {})):
+            for key in fields.keys() & _TUNINGS.keys():
+                fields[key] = {name: _TUNINGS[key](*row) for name, row in fields[key].items()}
+        notes["segmenting"] = Segmenting(*notes.get("segmenting", ()))
         classifiers = {
             name: kind(spec.codebook, jax.device_put(parts.pop(name)), paper)
             for name, kind, paper, _ in CLASSIFIERS.values()
             if name in parts
         }
-        notes |= {name: Process(**part) for name, part in parts.items()}
+        notes |= {name: _TABLES[name](**part) for name, part in parts.items()}
         return Decoders(spec.codebook, classifiers=classifiers, **notes)
 
     def write_decoders(self, decoders: Decoders, identity: str) -> None:
@@ -143,8 +150,8 @@ class Workdir:
         notes: dict[str, Any] = vars(decoders) | {"model_identity": identity}
         del notes["codebook"]
         parts = {name: one.arrays for name, one in notes.pop("classifiers").items()}
-        for name in ("process", "paper_process"):
-            parts |= {name: process._asdict()} if (process := notes.pop(name)) else {}
+        for name in _TABLES:
+            parts |= {name: table._asdict()} if (table := notes.pop(name)) else {}
         arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
         files.write_arrays(self.decoders_file, arrays, notes, packed=True)
 

@@ -19,7 +19,7 @@ class Augmentation:
       gain, offset: the standard deviations of each channel's factor and shift, after scaling.
       channel_dropout: the chance that a channel is zeroed.
       rotation: the standard deviation in radians, about each axis, of a turn of all vectors.
-      speed: the run plays at `exp(uniform(-speed, speed))` times its speed.
+      speed: the logarithm of the most by which a run plays faster or slower.
     """
 
     noise: float = 0.0
@@ -40,7 +40,9 @@ class Geometry:
 
 
 def draw_speeds(strength: float, runs: int, key: PRNGKeyArray) -> Float[Array, "runs 1"]:
-    return jnp.exp(jax.random.uniform(key, (runs, 1), jnp.float32, -strength, strength))
+    """A quarter keep their speed, as interpolation smooths away what real frames show."""
+    draws = jax.random.uniform(key, (runs, 1), jnp.float32, -1, 1)
+    return jnp.exp(strength * (draws - draws.clip(-0.25, 0.25)) / 0.75)
 
 
 def augment(

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 
 from lara_jax.labels import align, target_windows
 from lara_jax.spec import ModelSpec
-from lara_jax.training.plan import frames_at_rate
+from lara_jax.training.plan import frames_at_rate, run_length, taught
 from lara_jax.training.step import Pool, Runs, on_each_device
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -35,14 +35,25 @@ class Batches:
     The recordings are dealt into `config.shares` shares, and each device draws from one, so a host
     reads only its own. A share that is larger than `config.memory_gib` is visited in parts, dealt
     anew each epoch; the next part is read while the current one trains.
+
+    Args:
+      final: whether the validation recordings are among them.
+      capacity: the least frames that a pool has room for. Pools of one size share a compilation.
     """
 
-    def __init__(self, config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> None:
+    def __init__(
+        self,
+        config: ConfigDict,
+        spec: ModelSpec,
+        dataset: Dataset,
+        final: bool = False,
+        capacity: int = 0,
+    ) -> None:
         self._spec, self._dataset, self._seed = spec, dataset, config.seed
         self._attributes = spec.heads.get("attributes", 0)
-        self._run_length = min(config.run_length, config.batch_size)
+        self._run_length = run_length(config, spec)
         devices, shares = jax.device_count(), config.shares or jax.process_count()
-        training = [s for s in dataset.split("train") if any(s.class_frames.values())]
+        training = [s for s in taught(dataset, final) if any(s.class_frames.values())]
         if devices % shares or shares > len(training):
             raise InputError(
                 f"{shares} shares do not fit {devices} devices and {len(training)} training "
@@ -64,7 +75,7 @@ class Batches:
         wanted = 1 if size <= config.memory_gib else math.ceil(2 * size / config.memory_gib)
         self._parts = min(wanted, *map(len, self._shares))
         longest = max(map(self._room, training))
-        self._capacity = frames if self._parts == 1 else frames // self._parts + longest
+        self.capacity = max(frames // self._parts + longest * (self._parts > 1), capacity)
         epoch = sum(map(self._room, training)) / spec.stride / config.batch_size
         self._updates_a_visit = math.ceil(epoch / self._parts)
 
@@ -113,9 +124,9 @@ class Batches:
 
     def _fill(self, summaries: Sequence[Summary]) -> _Loaded:
         spec = self._spec
-        frames = aligned_zeros((self._capacity, len(spec.channels)))
-        stretches, classes = np.full((2, self._capacity), -1, np.int32)
-        attributes = np.zeros((self._capacity, self._attributes), np.uint8)
+        frames = aligned_zeros((self.capacity, len(spec.channels)))
+        stretches, classes = np.full((2, self.capacity), -1, np.int32)
+        attributes = np.zeros((self.capacity, self._attributes), np.uint8)
         end, numbers = 0, itertools.count()
         for summary in summaries:
             recording = align(spec, self._dataset.read(summary))

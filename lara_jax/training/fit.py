@@ -54,7 +54,7 @@ def fit(
         if progress.model:
             arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
     model = Model.from_arrays(spec, arrays)
-    return Recognizer(model, decoders_for(model, dataset), run)
+    return Recognizer(model, decoders_for(model.before_final_fit, dataset), run)
 
 
 def decoders_for(

@@ -43,6 +43,7 @@ def train(
     config, directory = configs.checked(config), Workdir(workdir)
     spec, earlier = directory.read_run() if directory.has_run else (None, None)
     if earlier:
+        config = configs.as_begun(config, earlier.config) if earlier.config else config
         _check_same_config(earlier, config, directory)
         data = data or earlier.source
     else:
@@ -69,10 +70,12 @@ def train(
         directory.write_run(spec, run)
         _train_network(trainer, directory, config.checkpoint_seconds)
         kept, stored = directory.model_notes(), directory.decoder_notes()
-        _log.info("kept the model of step %(step)d, validation accuracy %(accuracy).3f", kept)
+        _log.info("kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept)
         if stored.get("model_identity") != kept["identity"]:
             model, identity = directory.read_model(spec)
-            directory.write_decoders(decoders_for(model, data, stored.get("allowed")), identity)
+            directory.write_decoders(
+                decoders_for(model.before_final_fit, data, stored.get("allowed")), identity
+            )
         _log.info("finished: %s is ready for eval and predict", directory.path)
 
 
@@ -93,9 +96,10 @@ def _train_network(trainer: Trainer, directory: Workdir, checkpoint_seconds: flo
             if model and first:
                 # After a kill, the stored model may be from a step that is still to come again.
                 stored = {"step": 0, "accuracy": -1} | directory.model_notes()
-                later, better = done > stored["step"], row["accuracy"] > stored["accuracy"]
+                accuracy = next(r["accuracy"] for r in reversed(history) if "accuracy" in r)
+                later, better = done > stored["step"], accuracy > stored["accuracy"]
                 if later if trainer.keeps_latest else better:
-                    directory.write_model(model, done, row["accuracy"])
+                    directory.write_model(model, done, accuracy)
             # Hosts confer only now and then, as that makes each wait for all.
             if row or jax.process_count() == 1:
                 due = time.monotonic() - saved_at >= checkpoint_seconds

@@ -1,18 +1,21 @@
 """Turns a config and the data's summaries into a model's spec and a step's recipe."""
 
+import dataclasses
+import functools
 import math
 import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 from ml_collections import ConfigDict
 
 from lara_jax.spec import ModelSpec
-from lara_jax.training import codebook
+from lara_jax.training import codebook, survey
 from lara_jax.training.augment import Augmentation, Geometry
 from lara_jax.training.objectives import supervised, with_neighbours
 from lara_jax.training.optimizers import OPTIMIZERS, SCHEDULES
@@ -26,14 +29,15 @@ from tfds_lara.summary import Summary
 from tfds_lara.values import devices
 
 _WINDOWS_A_SECOND = 10
+_LONG_ACTIVITY = 40
 # An axis ends a name or stands alone in it: acc_x, AccX_L, x_wrist.
 _AXIS = re.compile(r"(?i:[xyz])$|(?<![A-Za-z])(?i:[xyz])(?![A-Za-z])|(?<=[a-z])[XYZ](?![A-Za-z])")
 _EULER_ANGLE = re.compile(r".*_R[XYZ]")
 
 
 def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
-    training = dataset.split("train")
-    rates = [summary.rate_hz for summary in training if summary.rate_hz]
+    training = taught(dataset, final=final_share(config) > 0)
+    rates = [summary.rate_hz for summary in dataset.split("train") if summary.rate_hz]
     rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
     classes = vocabulary(name for summary in training for name in summary.class_frames)
     if set(classes) == set(lara.CLASSES):
@@ -51,12 +55,10 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         codes = codebook.from_labels(training, classes, attributes)
         if len(np.unique(codes[:, 1:], axis=0)) == 1:  # Such columns tell no classes apart.
             codes, attributes = codebook.from_labels(training, classes, ()), ()
-    offset, scale = _scaling(training, channels, config.scaling)
     heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
     trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
     return ModelSpec(
         network="own" if callable(config.network) else config.network,
-        settings=_network_settings(config, rate_hz, channels),
         channels=channels,
         rate_hz=rate_hz,
         class_names=classes,
@@ -64,11 +66,29 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         heads=heads if config.head == "both" else {config.head: heads[config.head]},
         codes=codes.tolist(),
         untrained=[name for name in classes if value_key(name) not in trained],
-        offset=offset.tolist(),
-        scale=scale.tolist(),
         labels=config.labels,
-        clip=1.0 if config.scaling == "deviations" else None,
+        **_inputs_and_network(config, dataset, rate_hz, channels),
     )
+
+
+def keeps_latest(config: ConfigDict) -> bool:
+    """A run that anneals to its end is at its best there; an earlier, higher score is noise."""
+    return config.schedule == "anneal" and not config.patience
+
+
+def final_share(config: ConfigDict) -> float:
+    """A run that chooses its weights on the validation split cannot also learn from it."""
+    return config.final_fit if keeps_latest(config) else 0.0
+
+
+def taught(dataset: Dataset, final: bool) -> list[Summary]:
+    """The recordings that the network learns from, before or in its final fit."""
+    return dataset.split("train") + dataset.split("validation") * final
+
+
+def run_length(config: ConfigDict, spec: ModelSpec) -> int:
+    """By default about as long as the network sees each way."""
+    return min(config.run_length or 64 * max(spec.settings.get("pool", 1), 4), config.batch_size)
 
 
 def frames_at_rate(spec: ModelSpec, summary: Summary) -> int:
@@ -77,25 +97,42 @@ def frames_at_rate(spec: ModelSpec, summary: Summary) -> int:
     return math.ceil(summary.even_frames * ratio)
 
 
-def count_updates(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> tuple[int, int]:
-    """The updates of the whole run, and those between validations."""
+class Updates(NamedTuple):
+    """How many the whole run has, how many come before the final fit, and between validations."""
+
+    total: int
+    held_out: int
+    validate_every: int
+
+
+def count_updates(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Updates:
     frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
     epoch = math.ceil(frames / spec.stride / config.batch_size)
-    updates = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
+    total = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
+    held_out = total - int(final_share(config) * total)
     # An annealed run does not stop early, so it needs few looks on the way.
-    usual = epoch if config.schedule == "constant" else math.ceil(updates / 4)
-    return updates, config.eval_every or usual
+    usual = epoch if config.schedule == "constant" else math.ceil(total / 4)
+    return Updates(total, held_out, config.eval_every or usual)
 
 
-def derive_recipe(config: ConfigDict, spec: ModelSpec, updates: int) -> Recipe:
-    schedule = SCHEDULES[config.schedule](config.learning_rate, updates)
+def derive_recipe(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Recipe:
+    updates = count_updates(config, spec, dataset)
+    cycles = (updates.held_out, updates.total - updates.held_out)
+    schedule = optax.join_schedules(
+        [SCHEDULES[config.schedule](config.learning_rate, n) for n in cycles if n], cycles[:1]
+    )
     automatic = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     offset, scale = np.array([spec.offset, spec.scale], np.float32)
+    # Three channels that are never negative are amounts, or places far from where a turn pivots.
+    triples, (lowest, _) = (
+        find_triples(spec.channels),
+        survey.summary_scaling(dataset.split("train"), spec.channels, "range"),
+    )
     return Recipe(
         optimizer=OPTIMIZERS[config.optimizer](schedule, config.weight_decay),
-        run_length=min(config.run_length, config.batch_size),
+        run_length=run_length(config, spec),
         augmentation=Augmentation(**config.augment.to_dict()),
-        geometry=Geometry(find_triples(spec.channels), offset, scale),
+        geometry=Geometry(triples[(lowest[triples] < 0).any(axis=1)], offset, scale),
         dtype=automatic if config.precision == "auto" else config.precision,
         seed=config.seed,
         objective=with_neighbours(_neighbours(config)) if config.neighbours else supervised,
@@ -134,39 +171,55 @@ def find_limbs(channels: Sequence[str]) -> list[list[int]]:
     return limbs + [rest] * bool(rest)
 
 
-def _network_settings(
-    config: ConfigDict, rate_hz: float | None, channels: Sequence[str]
-) -> dict[str, Any]:
+def _strides(config: ConfigDict, rate_hz: float | None) -> dict[str, int]:
     if rate_hz is None and (config.stride is None or config.look_ahead_seconds):
         raise InputError("this config needs a rate: give rate_hz in recordings.csv or from_arrays")
-    rate_hz = rate_hz or _WINDOWS_A_SECOND
-    stride = config.stride or max(round(rate_hz / _WINDOWS_A_SECOND), 1)
-    settings = {"window": config.window or stride, "stride": stride, "dropout": config.dropout}
-    if callable(config.network):
-        return {"window": settings["window"], "stride": stride}
-    if config.network != "tcn":
-        limbs = {"limbs": find_limbs(channels)} if config.network == "tcnn_imu" else {}
-        return settings | {"filters": config.filters, "units": [config.units] * 2} | limbs
-    seconds = config.look_ahead_seconds
-    look_ahead = None if seconds is None else int(seconds * rate_hz / stride + 1e-6)
-    return settings | {"width": config.width, "look_ahead": look_ahead}
+    stride = config.stride or max(round((rate_hz or 0) / _WINDOWS_A_SECOND), 1)
+    return {"window": config.window or stride, "stride": stride}
 
 
-def _scaling(
-    summaries: Sequence[Summary], channels: Sequence[str], kind: str
-) -> tuple[np.ndarray, np.ndarray]:
-    rows = [
-        np.array(summary.statistics)[:, match_columns(summary.channels, channels, "", "channel")]
-        for summary in summaries
-    ]
-    lows, highs, means, variances = np.stack(rows, axis=1)
-    weights = [summary.frames for summary in summaries]
-    offset, scale = lows.min(axis=0), highs.max(axis=0) - lows.min(axis=0)
-    constant = scale == 0
-    if kind != "range":
-        offset = np.average(means, axis=0, weights=weights)
-        scale = np.sqrt(np.average(variances + (means - offset) ** 2, axis=0, weights=weights))
-    if kind == "deviations":
-        offset, scale = offset - 2 * scale, 4 * scale
-    # The network learns nothing from a constant channel, so it must not react if that ever moves.
-    return offset, np.where(constant, 1e18, scale)
+def _inputs_and_network(
+    config: ConfigDict, dataset: Dataset, rate_hz: float | None, channels: Sequence[str]
+) -> dict[str, Any]:
+    """The spec's scaling and settings."""
+    settings: dict[str, Any] = _strides(config, rate_hz)
+    stride, robust = settings["stride"], config.scaling == "robust"
+    sample = functools.cache(lambda: survey.draw_sample(dataset, channels, rate_hz, stride))
+    if robust:
+        offset, scale = survey.robust_scaling(sample())
+    else:
+        offset, scale = survey.summary_scaling(dataset.split("train"), channels, config.scaling)
+    if config.network == "tcn":
+        seconds = config.look_ahead_seconds
+        ahead = None if seconds is None else int(seconds * (rate_hz or 0) / stride + 1e-6)
+        settings |= {"width": config.width, "look_ahead": ahead}
+        settings |= {"dropout": config.dropout, "input_dropout": config.input_dropout}
+        if config.cues:
+            cues = survey.fit_cues(sample(), (offset, scale), find_triples(channels), stride)
+            settings["cues"] = dataclasses.asdict(cues)
+        if config.long_context and seconds is None:
+            settings |= _context(sample().usual_duration / stride)
+    elif not callable(config.network):
+        settings |= {"dropout": config.dropout, "filters": config.filters}
+        settings |= {"units": [config.units] * 2}
+        settings |= {"limbs": find_limbs(channels)} if config.network == "tcnn_imu" else {}
+    return {
+        "settings": settings,
+        "offset": offset.tolist(),
+        "scale": scale.tolist(),
+        "clip": 1.0 if config.scaling == "deviations" else None,
+        "bound": survey.BOUND if robust else None,
+    }
+
+
+def _context(windows: float) -> dict[str, Any]:
+    """Where activities last so many windows. If they are short, minutes only teach the script."""
+    if windows < _LONG_ACTIVITY:
+        return {}
+    pool = 8 if windows < 10 * _LONG_ACTIVITY else 16
+    return {
+        "dilations": [1, 2, 4, 8],
+        "slow": [1, 2, 4, 8, 16, 32],
+        "late": [1, 2, 4],
+        "pool": pool,
+    }

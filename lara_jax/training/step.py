@@ -43,12 +43,16 @@ class Runs(NamedTuple):
 
 
 class TrainState(NamedTuple):
-    """`others` is the rest of the network's state: frozen weights, and running statistics."""
+    """Attributes:
+    others: the rest of the network's state: frozen weights, and running statistics.
+    held_out: the weights and others from before a final fit. The step neither takes nor gives it.
+    """
 
     updates: Int[Array | np.ndarray, ""]
     weights: Any
     others: Any
     optimizer: Any
+    held_out: Any = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,11 +97,9 @@ def make_step(
         labelled = jnp.maximum(_total((targets.classes >= 0).sum()), 1).astype(frames.dtype)
 
         def share_of_loss(weights: Any) -> tuple[Array, Any]:
-            network, forward = (
-                nnx.merge(graph, weights, state.others, copy=True),
-                forward_on(recipe.platform),
-            )
-            logits = forward(network, frames.astype(recipe.dtype), stretches, dropout_key)
+            network = nnx.merge(graph, weights, state.others, copy=True)
+            network.encoder.dtype = recipe.dtype
+            logits = forward_on(recipe.platform)(network, frames, stretches, dropout_key)
             others = nnx.state(network, nnx.Not(recipe.trainable))
             return recipe.objective(logits, targets).sum() / labelled, others
 

@@ -1,12 +1,14 @@
 """Trains a network on a data set. It writes no file."""
 
+import dataclasses
 import functools
 import logging
 import math
 from collections.abc import Generator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
@@ -18,7 +20,7 @@ from lara_jax.spec import ModelSpec
 from lara_jax.store.workdir import History
 from lara_jax.training import hosts, plan
 from lara_jax.training.batches import Batches
-from lara_jax.training.step import TrainState, make_step, replicate
+from lara_jax.training.step import Pool, Runs, TrainState, make_step, replicate
 from lara_jax.training.validation import Validation
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -32,7 +34,7 @@ class Progress(NamedTuple):
 
     Attributes:
       row: what was added to the history, if anything.
-      model: given if the weights were validated, and are the ones to keep so far.
+      model: given if the weights are the ones to keep so far: validated, or finally fitted.
     """
 
     updates: int
@@ -47,11 +49,12 @@ class Trainer:
 
     def __init__(self, config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> None:
         self._config, self._spec, self._heads = config, spec, plan.training_heads(config, spec)
+        self.keeps_latest = plan.keeps_latest(config)
         self._build = functools.partial(
             spec.build, own=config.network if callable(config.network) else None
         )
-        self._updates, self._validate_every = plan.count_updates(config, spec, dataset)
-        self.recipe = plan.derive_recipe(config, spec, self._updates)
+        self._updates = plan.count_updates(config, spec, dataset)
+        self.recipe = plan.derive_recipe(config, spec, dataset)
         self._graph = nnx.graphdef(
             nnx.eval_shape(lambda: self._build(nnx.Rngs(0), more_heads=self._heads))
         )
@@ -60,56 +63,69 @@ class Trainer:
         self._validation = Validation(
             spec, self._deployed.encoder, dataset, emission(spec.codebook)
         )
-        self._batches = Batches(config, spec, dataset)
-        self._batches(0)
+        # The batches of each part of the run, by the number of updates at which it ends.
+        self._batches, capacity = {}, 0
+        for end in dict.fromkeys([self._updates.total, self._updates.held_out]):
+            self._batches[end] = Batches(
+                config, spec, dataset, end > self._updates.held_out, capacity
+            )
+            capacity = self._batches[end].capacity
+        self._batch(0)
 
     def initial_state(self) -> TrainState:
         network = self._build(nnx.Rngs(self._config.seed), more_heads=self._heads)
-        return self.recipe.initial_state(network)
+        state = self.recipe.initial_state(network)
+        return _with_held_out(state) if self._updates.held_out < self._updates.total else state
 
     def run(self, state: TrainState, history: History) -> Generator[Progress]:
         """Updates the state until the run is finished, and appends to `history`."""
         state, done = replicate(state), int(state.updates)
         train_step, losses = make_step(self._graph, self.recipe), list[jax.Array]()
-        hidden = None if hosts.is_first() else True
-        with tqdm(desc="training", initial=done, total=self._updates, disable=hidden) as bar:
+        hidden, (total, held_out, every) = None if hosts.is_first() else True, self._updates
+        with tqdm(desc="training", initial=done, total=total, disable=hidden) as bar:
             while not self._finished(done, history):
-                state, loss = train_step(state, *self._batches(done))
+                stepped, loss = train_step(state._replace(held_out=None), *self._batch(done))
+                state = stepped._replace(held_out=state.held_out)
                 # Waiting for the update before this one leaves the device no idle moment.
                 check_finite(float(losses[-1]) if losses else 0.0, done)
                 done, row, kept = done + 1, dict[str, float](), None
                 losses.append(loss)
                 bar.update()
-                validate = done % self._validate_every == 0 or done == self._updates
-                if validate or done % _UPDATES_A_LOG == 0:
+                validate = (done % every == 0 and done < held_out) or done == held_out
+                if validate or done % _UPDATES_A_LOG == 0 or done == total:
                     row = {"step": done, "loss": float(np.mean(jax.device_get(losses)))}
                     bar.set_postfix(loss=f"{check_finite(row['loss'], done):.4f}", refresh=False)
                     losses.clear()
                     history.append(row)
                 if validate:
-                    model = self._model(state)
+                    model = self._model(state.weights, state.others)
                     row["accuracy"] = check_finite(self._validation.accuracy(model), done)
                     _log.info("step %d: validation accuracy %.3f", done, row["accuracy"])
                     kept = model if self.keeps_latest or not _since_best(history) else None
+                if done == held_out < total:
+                    _log.info("the final fit also learns from the validation recordings")
+                    state = _with_held_out(state)
+                elif done == total > held_out:
+                    kept = self._model(state.weights, state.others)
+                    kept = dataclasses.replace(kept, held_out=self._model(*state.held_out))
                 yield Progress(done, state, row, kept, self._finished(done, history))
-
-    @property
-    def keeps_latest(self) -> bool:
-        """A run that anneals to its end is at its best there; an earlier, higher score is noise."""
-        return self._config.schedule == "anneal" and not self._config.patience
 
     def _finished(self, done: int, history: History) -> bool:
         logged_now = bool(history) and history[-1]["step"] == done
-        return done >= self._updates or (
+        return done >= self._updates.total or (
             logged_now and 0 < self._config.patience <= _since_best(history)
         )
 
-    def _model(self, state: TrainState) -> Model:
+    def _batch(self, update: int) -> tuple[Pool, Runs]:
+        self._batches = {end: part for end, part in self._batches.items() if end > update}
+        return self._batches[min(self._batches)](update)
+
+    def _model(self, weights: Any, others: Any) -> Model:
         """Without the heads that serve training alone, which are the last outputs."""
         graph, shapes = nnx.split(self._deployed)
         variables = jax.tree.map(
             lambda leaf, kept: leaf.addressable_data(0)[tuple(map(slice, kept.shape))],
-            nnx.merge_state(state.weights, state.others),
+            nnx.merge_state(weights, others),
             shapes,
         )
         return Model(self._spec, nnx.merge(graph, variables))
@@ -122,6 +138,10 @@ def check_finite(value: float, updates: int) -> float:
             "Try a lower config.learning_rate in a new workdir"
         )
     return value
+
+
+def _with_held_out(state: TrainState) -> TrainState:
+    return state._replace(held_out=jax.tree.map(jnp.copy, (state.weights, state.others)))
 
 
 def _since_best(history: History) -> int:

@@ -61,15 +61,25 @@ def test_context_helps(decoders):
     assert all(
         scores[f"{name}+steps"] > scores[name] + 0.05 for name in ("gdap", "qda", "rf", "qda-paper")
     )
-    assert all(
-        scores[name] > scores["gdap"] + 0.1
-        for name in ("hmm", "nethmm", "joint", *decoders.defaults)
-    )
+    assert all(scores[name] > scores["gdap"] + 0.1 for name in ("hmm", "nethmm", "joint"))
+    for name in ("durations", *decoders.defaults):
+        assert (
+            decoders[name].path(observed(test), test.steps).classes == test.classes
+        ).mean() > scores["gdap"] + 0.1
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_confidence_is_accuracy(decoders, causal):
+    test = simulated(2, 4500)
+    for name in ("gdap", "nn", "hmm", "joint+steps", "rf+steps"):
+        decoded = decoders.decode(observed(test), test.steps, name, causal=causal)
+        certainty = decoded.posteriors[range(4500), decoded.classes]
+        assert certainty.mean() == pytest.approx((decoded.classes == test.classes).mean(), abs=0.04)
 
 
 def test_gdap_with_steps_is_the_reweighting(decoders):
     test, process = simulated(2), decoders.process
-    plain = dataclasses.replace(decoders, exponents={"gdap+steps": Exponents()})
+    plain = dataclasses.replace(decoders, exponents={"gdap+steps": Exponents()}, calibrations={})
     expected = (
         np.exp(test.logits["attributes"]) * process.class_given_step[test.steps] / process.prior
     )
@@ -142,6 +152,7 @@ def test_offline_decoding_is_the_likeliest_path_and_not_the_likeliest_states():
 
 def test_dap_is_the_product_over_one_vector_for_each_class(decoders):
     logits = simulated(2).logits["attributes"].astype(float)
+    decoders = dataclasses.replace(decoders, calibrations={})
     products = np.where(
         np.eye(4), 1 / (1 + np.exp(-logits))[:, None], 1 / (1 + np.exp(logits))[:, None]
     ).prod(-1)
@@ -174,7 +185,7 @@ def test_a_class_known_by_attributes_alone_does_no_worse_than_under_gdap():
     codebook = dataclasses.replace(SPEC, untrained=["z"]).codebook
     decoders = fit_decoders(codebook, validation.select(validation.classes != 3), None, STEPS)
     recall = {
-        name: (decoders[name].path(observed(test))[test.classes == 3] == 3).mean()
+        name: (decoders[name].path(observed(test)).classes[test.classes == 3] == 3).mean()
         for name in decoders.names
     }
     assert recall["gdap"] > 0.6

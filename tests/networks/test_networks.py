@@ -9,6 +9,10 @@ from lara_jax.networks import TCN, TCNN, Network, cpu, inference
 from lara_jax.networks.live import start_live
 
 LIMBS = [[2], [0, 3, 1]]
+CUES = {"vectors": [[0, 2, 1]], "zero": [0.3] * 4, "stretch": [1.0, 2.0, 3.0, 0.0], "length": [2.0]}
+CUES |= {"drift": [0.2] * 5, "movement": [0.5] * 5, "unrest": [1.0] * 5}
+LIVE = {"cues": CUES, "look_ahead": 3, "input_dropout": 0.3}
+SLOW = {"cues": CUES, "slow": (1, 2), "late": (1,), "pool": 4, "input_dropout": 0.3}
 
 
 def infer(network, frames, **options):
@@ -122,8 +126,22 @@ def test_tcn_equals_plain_dilated_convolutions():
     )
 
 
-def test_packed_stretches_do_not_see_each_other():
-    network, frames = nnx.merge(*build(TCN, 2, 2)), signal(60)
+def test_cues_equal_their_formulas():
+    tcn, frames = nnx.merge(*build(TCN, 2, 2, cues=CUES)).encoder, signal(400)
+    lengths = np.linalg.norm((frames[:, :3] - 0.3) * [1, 2, 3], axis=1, keepdims=True) - 2
+    signals = np.hstack([frames, lengths])
+    means = signals.reshape(200, 2, 5).mean(1)
+    drift = (means[100] - means[60:141].mean(0)) / 0.2
+    movement = np.abs(np.diff(signals, axis=0))[199:201].mean(0) / 0.5
+    slow, fast = 0.5 * np.sign(drift) * np.log1p(abs(drift)), 0.7 * (np.log1p(movement) - 1)
+    ones, batch = jnp.ones((1, 400), "i"), jnp.array(frames[None])
+    _, cues = tcn.inputs(batch, ones, ones[:, :200], tcn.kept(batch, None))
+    np.testing.assert_allclose(cues[0, 100], [means[100, 4], *slow, *fast], atol=1e-5)
+
+
+@pytest.mark.parametrize("settings", [{}, SLOW])
+def test_packed_stretches_do_not_see_each_other(settings):
+    network, frames = nnx.merge(*build(TCN, 2, 2, **settings)), signal(60)
     packed = nnx.jit(Network.__call__)(
         network, frames[None], (np.arange(60) >= 24).astype("i")[None]
     )["out"][0]
@@ -136,22 +154,22 @@ def test_packed_stretches_do_not_see_each_other():
 
 @pytest.mark.parametrize("look_ahead", [0, 3])
 def test_tcn_sees_exactly_its_look_ahead(look_ahead):
-    network, frames = nnx.merge(*build(TCN, 2, 2, look_ahead=look_ahead)), signal(60)
+    network, frames = nnx.merge(*build(TCN, 2, 2, cues=CUES, look_ahead=look_ahead)), signal(60)
     changed = np.concatenate([frames[:40], -frames[40:]])
     differs = (infer(network, frames) != infer(network, changed)).any(axis=1)
     assert differs.argmax() == 20 - look_ahead
 
 
-@pytest.mark.parametrize("window", [2, 3])
-def test_the_fast_tcn_equals_the_plain_one_in_training(window):
-    graph, weights = build(TCN, window, 2, look_ahead=3)
-    stretches = jnp.array([[0] * 24 + [1] * 36, [1] * 60])
+@pytest.mark.parametrize(("window", "settings"), [(2, SLOW), (3, LIVE)])
+def test_the_fast_tcn_equals_the_plain_one_in_training(window, settings):
+    graph, weights = build(TCN, window, 2, **settings)
+    stretches = jnp.array([[0] * 26 + [1] * 34, [1] * 60])
 
     def gradients(forward):
         def loss(weights):
             network = nnx.merge(graph, weights)
             logits = forward(network, jnp.array(signal(2, 60)), stretches, jax.random.key(0))
-            return jnp.sin(logits["out"]).at[0, 11].set(0).mean()  # That one may straddle.
+            return jnp.sin(logits["out"]).at[0, 12].set(0).mean()  # That one may straddle.
 
         return jax.tree.leaves(jax.jit(jax.grad(loss))(weights))
 
@@ -159,13 +177,14 @@ def test_the_fast_tcn_equals_the_plain_one_in_training(window):
         np.testing.assert_allclose(fast, plain, atol=1e-5)
 
 
-KINDS = [(TCNN, 22, 3, {}), (TCNN, 18, 20, {"limbs": LIMBS}), (TCN, 5, 2, {}), (TCN, 2, 3, {})]
+KINDS = [(TCNN, 22, 3, {}), (TCNN, 18, 20, {"limbs": LIMBS}), (TCN, 5, 2, SLOW)]
+KINDS += [(TCN, 2, 3, {}), (TCN, 5, 2, LIVE)]
 
 
 @pytest.mark.parametrize(("kind", "window", "stride", "settings"), KINDS)
 def test_chunks_and_strides_equal_the_whole(kind, window, stride, settings):
     network = nnx.merge(*build(kind, window, stride, **settings))
-    frames = signal(network.encoder.span(33) + 1)
+    frames = signal(network.encoder.span(33 + 2 * sum(network.encoder.context)) + 1)
     whole = nnx.jit(Network.__call__)(network, frames[None])["out"][0]
     np.testing.assert_allclose(infer(network, frames, chunk_sizes=(8,)), whole, atol=1e-4)
 

@@ -103,7 +103,7 @@ def test_batches_hold_true_windows_evenly_also_when_streamed(dataset, memory_gib
         Batches(config, spec, dataset),
         nnx.eval_shape(lambda: spec.build(nnx.Rngs(0))),
     )
-    recipe, seen = plan.derive_recipe(config, spec, 10), collections.Counter()
+    recipe, seen = plan.derive_recipe(config, spec, dataset), collections.Counter()
     for step in range(36):
         pool, runs = jax.tree.map(lambda x: np.asarray(x)[0], batches(step))
         assert runs.counts.sum() == 202

@@ -47,6 +47,13 @@ def test_saved_and_loaded_it_scores_as_the_command_does(recognizer, recordings, 
         recognizer.save(folder)
 
 
+def test_scores_are_those_of_the_predicted_segments(recognizer, recordings):
+    one, scores = recordings[5], recognizer.evaluate(recordings[5:]).decoders["durations"]
+    segments = recognizer.predict(dataclasses.replace(one, steps=None), decoder="durations")
+    right = (activities(segments) == np.array(one.class_names)[one.classes])[one.classes >= 0]
+    assert scores.frame_accuracy == pytest.approx(right.mean())
+
+
 def test_recordings_that_shaped_it_are_named(recognizer, recordings):
     renamed = dataclasses.replace(recordings[0], name="new", subject="")
     assert "flatters it: new" in recognizer.evaluate([renamed]).notes[0]

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lara_jax.app.pages import page, score_tables
+from lara_jax.decoders.decoder import Path
 from lara_jax.decoders.table import DESIGNS
 from lara_jax.evaluation.outputs import Truth
 from lara_jax.evaluation.scores import Scores, StepNoise
@@ -18,7 +19,7 @@ _MOST_TIMELINES = 40
 
 
 def evaluation_files(
-    scores: Scores, recordings: Sequence[Truth], predicted: np.ndarray, history: History
+    scores: Scores, recordings: Sequence[Truth], path: Path, history: History
 ) -> dict[str, bytes]:
     shown = [scores.default_decoder, scores.default_decoder_without_steps, *scores.decoders][:3]
     confusions = [score_tables.confusion_table(scores, name) for name in dict.fromkeys(shown)]
@@ -34,19 +35,16 @@ def evaluation_files(
         notes=scores.notes,
         confusions=confusions,
         plots={name: base64.b64encode(plot).decode() for name, plot in plots.items()},
-        timeline=[
-            row for r in recordings[:_MOST_TIMELINES] for row in _timeline(r, predicted, names)
-        ],
+        timeline=[row for r in recordings[:_MOST_TIMELINES] for row in _timeline(r, path, names)],
         palettes=dict.fromkeys(("truth", "predicted"), page.colours(scores.class_names)),
     )
     return files | {f"{name}.svg": plot for name, plot in plots.items()}
 
 
-def _timeline(
-    truth: Truth, predicted: np.ndarray, names: Sequence[str | None]
-) -> list[Mapping[str, object]]:
-    edges = np.append(0, np.cumsum(truth.lengths)) / (truth.rate_hz or 1)
-    lanes = (("truth", truth.classes), ("predicted", predicted[truth.windows]))
+def _timeline(truth: Truth, path: Path, names: Sequence[str | None]) -> list[Mapping[str, object]]:
+    classes, windows, lengths = truth.pieces(*path)
+    edges = np.append(0, np.cumsum(lengths)) / (truth.rate_hz or 1)
+    lanes = (("truth", classes), ("predicted", path.classes[windows]))
     tracks = [page.Track(k, edges[:-1], edges[1:], [names[c] for c in lane]) for k, lane in lanes]
     return page.timeline(truth.name, tracks)
 

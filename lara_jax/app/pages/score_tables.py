@@ -17,6 +17,7 @@ HEADINGS = {
     "f1_at_25": "F1@25",
     "f1_at_50": "F1@50",
     "edit": "edit",
+    "calibration_error": "ECE",
 }
 
 
@@ -25,7 +26,8 @@ def decoder_table(scores: Scores) -> Table:
     rows = [[name, *(getattr(own, key) for key in keys)] for name, own in scores.decoders.items()]
     caption = (
         "The first three scores are over windows, the next two over frames, the next four over "
-        "segments. The default, in bold, did best in cross-validation on the validation split."
+        "segments. ECE is how far the confidence is from the accuracy. The default, in bold, did "
+        "best on the validation split, for frames and segments together."
     )
     if scores.data == "mocap" and not scores.simulated:
         headings += ["2020 accuracy", "2020 wF1", "2021 accuracy", "2021 wF1"]

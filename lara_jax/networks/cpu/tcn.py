@@ -4,14 +4,20 @@ Every product then has its weights on the left, and shifts, masks and norms work
 """
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from lara_jax.networks.base import split_key
+from lara_jax.networks.base import resized
 from lara_jax.networks.cpu.product import product, transposed
-from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, normalise
+from lara_jax.networks.cues import GAPS
+from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, Kept, normalise
+from lara_jax.padding import ceil_div
 from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
+
+Columns = Float[Array, "width all_windows"]
+Places = Int[Array, "batch windows"]
 
 
 def encode(
@@ -20,41 +26,84 @@ def encode(
     stretches: Int[Array, "batch time"],
     key: PRNGKeyArray | None,
 ) -> Float[Array, "batch windows width"]:
-    values, places = _embed(tcn, frames, stretches), tcn.window_stretches(stretches)
-    batch, windows = places.shape
-    places = (places + windows * jnp.arange(batch, dtype=places.dtype)[:, None]).ravel()
-    for block, own_key in zip(tcn.blocks, split_key(key, len(tcn.blocks)), strict=True):
-        hidden = _convolve(block, normalise(values, axis=0), places).reshape(-1, batch, windows)
-        if own_key is not None:
-            hidden *= block.kept(batch, hidden.dtype, own_key).T[..., None]
-        update = _apply(block.projection.kernel[...], hidden.reshape(values.shape))
-        values += block.projection.add_bias(update, axis=0)
-    return normalise(values, axis=0).T.reshape(batch, windows, -1)
+    kept, places = tcn.kept(frames, key), tcn.window_stretches(stretches)
+    frames, cues = tcn.inputs(frames, stretches, places, kept)
+    values = _embed(tcn, frames, stretches)
+    if cues is not None:
+        columns = jax.lax.optimization_barrier(jax.lax.collapse(cues, 0, 2)).T
+        values += tcn.cued.add_bias(_apply(tcn.cued.kernel[...], columns), axis=0)
+    for number, block in enumerate(tcn.blocks):
+        values += _update(block, values, places, kept.blocks[number])
+        if number + 1 == tcn.early and tcn.slow:
+            values += _slowly(tcn, normalise(values, axis=0), places, kept)
+    return normalise(values, axis=0).T.reshape(*places.shape, -1)
 
 
-History = list[tuple[Float[Array, "_windows width"], Bool[Array, " _windows"]]]
-"""Each block's latest inputs, and which of them are windows of the stretch."""
+class History(NamedTuple):
+    """Each block's latest inputs and the latest means, each with which of them are real."""
+
+    blocks: list[tuple[Float[Array, "_windows width"], Bool[Array, " _windows"]]]
+    means: tuple[Float[Array, "_windows signals"], Bool[Array, " _windows"]]
 
 
 def initial_state(tcn: TCN) -> History:
-    lengths = (block.offsets[-1] - block.offsets[0] for block in tcn.blocks)
-    return [(jnp.zeros((n, tcn.width), jnp.float32), jnp.zeros(n, bool)) for n in lengths]
+    def blank(length: int, width: int) -> tuple[Array, Array]:
+        return jnp.zeros((length, width), jnp.float32), jnp.zeros(length, bool)
+
+    blocks = [blank(block.offsets[-1] - block.offsets[0], tcn.width) for block in tcn.blocks]
+    return History(blocks, blank(2 * sum(GAPS) + 1, tcn.signals))
 
 
 def advance(
     tcn: TCN, history: History, frames: Float[Array, "time channels"], present: Bool[Array, ""]
 ) -> tuple[History, Float[Array, " width"]]:
     """Takes a window's frames after the one before them. The features lag by the look-ahead."""
-    changes = CHANGE_GAIN * jnp.diff(frames, axis=0)
+    changes, (means, real) = CHANGE_GAIN * jnp.diff(frames, axis=0), history.means
     value, remembered = tcn.stem(frames[1:].ravel()) + tcn.changes(changes.ravel()), []
-    for block, (values, there) in zip(tcn.blocks, history, strict=True):
+    if tcn.cues:
+        signals = tcn.cues.with_lengths(frames[None])[0]
+        means, real = jnp.vstack([means[1:], signals[1:].mean(0)]), jnp.append(real[1:], present)
+        movements = jnp.broadcast_to(jnp.abs(jnp.diff(signals, axis=0)).mean(0), means.shape)
+        cues = tcn.cues(means[None], movements[None], 1 + real[None].astype("i"), centred=False)
+        value += tcn.cued(cues[0, -1])
+    for block, (values, there) in zip(tcn.blocks, history.blocks, strict=True):
         values, there = jnp.vstack([values, value]), jnp.append(there, present)
         remembered.append((values[1:], there[1:]))
         own = -block.offsets[0]
         taps = [jnp.where(there[own + by], normalise(values[own + by]), 0) for by in block.offsets]
         hidden = jax.nn.relu(block.convolution(jnp.concatenate(taps)))
         value, present = values[own] + block.projection(hidden), there[own]
-    return remembered, normalise(value)
+    return History(remembered, (means, real)), normalise(value)
+
+
+def _update(
+    block: Block, values: Columns, places: Places, kept: Float[Array, "batch 1 width"]
+) -> Columns:
+    batch, windows = places.shape
+    apart = batch * places + jnp.arange(batch, dtype=places.dtype)[:, None]
+    hidden = _convolve(block, normalise(values, axis=0), apart.ravel()).reshape(-1, batch, windows)
+    hidden *= kept.transpose(2, 0, 1)
+    update = _apply(block.projection.kernel[...], hidden.reshape(values.shape))
+    return block.projection.add_bias(update, axis=0)
+
+
+def _slowly(tcn: TCN, values: Columns, places: Places, kept: Kept) -> Columns:
+    """With the features last while it pools, as sums along the last axis are slow."""
+    (batch, windows), width, size = places.shape, len(values), tcn.grain
+    count = ceil_div(windows, size)
+    places = resized(places, count * size).reshape(batch * count, size, 1)
+    member = places == places[:, :1]
+    rows = resized(transposed(values).reshape(batch, windows, width), count * size)
+    groups = jnp.where(member, rows.reshape(-1, size, width), 0)
+    pooled = mixed = transposed(functools.reduce(jnp.add, jnp.unstack(groups, axis=1)) / size)
+    firsts = places[:, 0].reshape(batch, count)
+    for number, block in enumerate(tcn.slow, start=len(tcn.blocks)):
+        mixed += _update(block, mixed, firsts, kept.blocks[number])
+    added = (transposed(mixed - pooled).reshape(batch, count, width) * kept.slow).reshape(
+        -1, 1, width
+    )
+    rows = resized(jnp.where(member, added, 0).reshape(batch, -1, width), windows)
+    return transposed(rows.reshape(-1, width))
 
 
 def _embed(tcn: TCN, frames: Array, stretches: Array) -> Float[Array, "width windows"]:

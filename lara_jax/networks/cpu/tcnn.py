@@ -26,7 +26,7 @@ def encode(
     stretches: Int[Array, "batch time"],
     key: PRNGKeyArray | None,
 ) -> Float[Array, "batch windows width"]:
-    sums = (b.sliding.add_bias(_sums(tcnn, b, b.own(frames))) for b in tcnn.branches)
+    sums = (b.sliding.add_bias(_sums(tcnn, b, b.own(tcnn.cast(frames)))) for b in tcnn.branches)
     return tcnn.join(list(map(jax.nn.relu, sums)), key)
 
 

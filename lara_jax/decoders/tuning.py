@@ -1,0 +1,161 @@
+"""Tunes and calibrates the decoders and chooses the defaults, on windows that they never saw."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from lara_jax import metrics
+from lara_jax.decoders.calibration import Calibration, brier, fit_calibration
+from lara_jax.decoders.decoder import Decoder, Exponents
+from lara_jax.decoders.durations import Segmenting
+from lara_jax.decoders.fitted import Decoders
+from lara_jax.decoders.observations import Observations
+from lara_jax.decoders.sequences import Sequences
+from lara_jax.decoders.table import DESIGNS, Design
+
+# Accuracy counts once, and each score of classes or segments this much.
+_OTHER_SCORES = 0.1
+# `durations` has the fewest parts that are fitted to the validation split, so it travels best.
+_HEAD_START = 0.01
+# The edit score takes quadratic time, so long recordings are scored in pieces.
+_LONGEST_PIECE = 6000
+_WEIGHTS, _BONUSES, _BALANCES = (0.5, 1.0, 2.0, 4.0), (0.0, 0.75, 1.5, 2.0), (0.15, 0.3)
+
+
+class Trial:
+    """Decoders that were fitted without a fold, and that fold."""
+
+    def __init__(self, decoders: Decoders, held_out: Sequences) -> None:
+        self.decoders, self.held_out = decoders, held_out
+        self.windows = Observations(held_out.logits, held_out.starts)
+        self.step_error = decoders.estimate_step_error(self.windows, held_out.steps)
+        self.arguments = (self.windows, held_out.steps, self.step_error)
+
+    def decoder(self, name: str, **changes: Any) -> Decoder:
+        return dataclasses.replace(self.decoders[name], **changes)
+
+
+class _Tuned(NamedTuple):
+    exponents: Exponents
+    calibration: Calibration
+    accuracy: float
+    merit: float
+
+
+def tune(trials: Sequence[Trial]) -> dict[str, Any]:
+    """The fields of `Decoders` that the trials decide."""
+    held_out = Sequences.join([trial.held_out.without_logits() for trial in trials])
+    offline: dict[str, _Tuned] = {}
+    live: dict[str, _Tuned] = {}
+    segmenting = Segmenting()
+    for name in trials[0].decoders.names:
+        design = DESIGNS[name]
+        for causal, tuned in ((False, offline), (True, live)):
+            if causal and not (design.chain or design.durations):
+                tuned[name] = offline[name]
+                continue
+            exponents, calibration = _fit_posteriors(trials, held_out, name, tuned, causal)
+            decoders = [
+                t.decoder(name, exponents=exponents, calibration=calibration) for t in trials
+            ]
+            if design.durations and not (design.twin or causal):
+                segmenting = _best_segmenting(trials, held_out, decoders)
+            classes = _classes(trials, decoders, segmenting, causal)
+            accuracy = float((classes == held_out.classes)[held_out.classes >= 0].mean())
+            head_start = _HEAD_START * (design.durations and not causal)
+            tuned[name] = _Tuned(
+                exponents, calibration, accuracy, merit(held_out, classes) + head_start
+            )
+    return _fields(offline) | {
+        "live": _fields(live),
+        "segmenting": segmenting,
+        "step_error": float(np.mean([trial.step_error for trial in trials])),
+    }
+
+
+def merit(truth: Sequences, classes: Int[np.ndarray, " windows"]) -> float:
+    """For frames and segments together: accuracy, macro F1, F1@50, edit and the segments' count."""
+    count = int(max(truth.classes.max(), classes.max())) + 1
+    overall = metrics.overall_scores(metrics.confusion(truth.classes, classes, count))
+    cuts = np.union1d(np.flatnonzero(truth.starts), range(0, len(truth), _LONGEST_PIECE))[1:]
+    *_, f1, edit = metrics.segment_scores(
+        zip(*(np.split(row, cuts) for row in (truth.classes, classes)), strict=True)
+    )
+    true, found = (
+        len(metrics.runs(row[truth.classes >= 0])[0]) for row in (truth.classes, classes)
+    )
+    miscount = abs(found - true) / max(found, true)
+    return overall.accuracy + _OTHER_SCORES * (overall.macro_f1 + f1 + edit - miscount)
+
+
+def _fields(tuned: Mapping[str, _Tuned]) -> dict[str, Any]:
+    step_free = [name for name in tuned if not DESIGNS[name].twin]
+    return {
+        "exponents": {name: one.exponents for name, one in tuned.items()},
+        "calibrations": {name: one.calibration for name, one in tuned.items()},
+        "validation_accuracy": {name: one.accuracy for name, one in tuned.items()},
+        "defaults": [max(among, key=lambda n: tuned[n].merit) for among in (step_free, tuned)],
+    }
+
+
+def _fit_posteriors(
+    trials: Sequence[Trial], truth: Sequences, name: str, tuned: Mapping[str, _Tuned], causal: bool
+) -> tuple[Exponents, Calibration]:
+    """By the Brier score, which is steadier than accuracy. Twins share their calibration."""
+    twin = tuned.get(DESIGNS[name].twin or "")
+    calibration = twin.calibration if twin else Calibration()
+
+    def posteriors(exponents: Exponents) -> np.ndarray:
+        decoders = (
+            trial.decoder(name, exponents=exponents, calibration=calibration) for trial in trials
+        )
+        parts = (d.posteriors(*t.arguments, causal) for d, t in zip(decoders, trials, strict=True))
+        return np.concatenate(list(parts))
+
+    candidates = _candidates(DESIGNS[name], twin.exponents if twin else None)
+    found = ((exponents, posteriors(exponents)) for exponents in candidates)
+    exponents, best = min(found, key=lambda pair: brier(pair[1], truth.classes))
+    return exponents, calibration if twin else fit_calibration(best, truth.classes)
+
+
+def _candidates(design: Design, twin: Exponents | None) -> list[Exponents]:
+    if twin:
+        # The other exponents are the step-free twin's, which a window without a step thus gets.
+        grid = (0.05, 0.1, 0.2, 0.4, 1.0) if design.chain else (0.5, 1.0, 1.5, 2.0)
+        return [twin._replace(steps=power) for power in grid]
+    if design.classifiers:
+        own = (0.02, 0.06, 0.2, 0.6) if design.chain else (0.05, 0.15, 0.4, 1.0)
+        network = (0.05, 0.2, 0.6) if design.chain else (0.0, 0.5, 0.9)
+        return list(itertools.starmap(Exponents, itertools.product(own, network)))
+    if design.chain:
+        # A network with long context has used the prior well, so dividing it out is optional.
+        tempering = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+        return [Exponents(own, prior=own * kept) for own in tempering for kept in (0, 1)]
+    return [Exponents()]
+
+
+def _best_segmenting(
+    trials: Sequence[Trial], truth: Sequences, decoders: Sequence[Decoder]
+) -> Segmenting:
+    merits: dict[Segmenting, float] = {}
+
+    def best_with(candidates: Sequence[Segmenting]) -> Segmenting:
+        for one in candidates:
+            merits[one] = merit(truth, _classes(trials, decoders, one, causal=False))
+        return max(merits, key=merits.__getitem__)
+
+    best = best_with(list(itertools.starmap(Segmenting, itertools.product(_WEIGHTS, _BONUSES))))
+    return best_with([best._replace(balance=balance) for balance in _BALANCES])
+
+
+def _classes(
+    trials: Sequence[Trial], decoders: Sequence[Decoder], segmenting: Segmenting, causal: bool
+) -> Int[np.ndarray, " windows"]:
+    decoders = [dataclasses.replace(decoder, segmenting=segmenting) for decoder in decoders]
+    return np.concatenate(
+        [d.path(*t.arguments, causal).classes for d, t in zip(decoders, trials, strict=True)]
+    )
