@@ -23,7 +23,7 @@ def get_config() -> ConfigDict:
     config.optimizer, config.learning_rate, config.schedule = "muon", 7e-3, "anneal"
     config.weight_decay = 0.1
     config.batch_size, config.run_length = 2048, None
-    config.epochs, config.min_steps = 100.0, 3000
+    config.epochs, config.steps_a_segment, config.min_steps = 130.0, 3.0, 3000
     config.final_fit = 0.6
     config.patience = 0
     return config

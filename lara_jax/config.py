@@ -74,6 +74,7 @@ def defaults() -> ConfigDict:
             "run_length": config_dict.FieldReference(16),
             "steps": config_dict.placeholder(int),
             "epochs": 30.0,
+            "steps_a_segment": config_dict.placeholder(float),
             "min_steps": 1,
             "final_fit": 0.0,
             "eval_every": config_dict.placeholder(int),

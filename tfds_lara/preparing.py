@@ -45,7 +45,7 @@ def prepare(
         with one_reader:  # A data source opens its shards on first use, with no lock of its own.
             return records.from_example(data[index])
 
-    if any("fingerprint" not in fields for fields in metadata["recordings"]):  # As 0.1.0 left them.
+    if any("segments" not in fields for fields in metadata["recordings"]):  # As 0.1.0 left them.
         fresh = (
             summarise(load(fields["name"]), fields["split"]) for fields in metadata["recordings"]
         )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tfds_lara.catalog import Entry
 
 # Raised whenever the same files would be read differently, so that they are read again.
-_READER = 2
+_READER = 3
 _USUAL_BYTES, _USUAL_COUNT = 2**25, 64
 
 

@@ -26,6 +26,7 @@ class Summary:
       checksum: of the frames, the times and the labels' numbers.
       origins: the first frame and the origin of each run of frames, if a model labelled any.
       fingerprint: see `identity`.
+      segments: how many runs of one class the labels have.
       part_of: the recording that it was cut from, if any.
     """
 
@@ -47,6 +48,7 @@ class Summary:
     model_codes: Sequence[Sequence[int]] = ()
     origins: Sequence[Sequence[int]] = ()
     part_of: str = ""
+    segments: int = 0
 
     @property
     def digest(self) -> str:
@@ -102,6 +104,7 @@ def summarise(recording: Recording, split: str) -> Summary:
         fingerprint=fingerprint(frames, recording.channels),
         notes=[*recording.notes, *grid.notes],
         checksum=checksum,
+        segments=int(((np.diff(classes, prepend=-1) != 0) & (classes >= 0)).sum()),
     )
 
 

@@ -59,22 +59,24 @@ def evaluate(
         if not dataset.split(split):
             raise InputError("\n".join([f"the data has no {split} recordings", *notes]))
         decoders = directory.read_decoders(spec, identity, quiet=True)
-        # A final fit has learnt the validation recordings that the run began with.
-        unseeing = (
-            model.before_final_fit if run.trained_with(dataset.split("validation")) else model
-        )
+        if not run.trained_with(dataset.split("validation")):
+            model = dataclasses.replace(model, held_out=None)  # These need no stand-in.
         unfitted = not decoders.validation_accuracy and dataset.split("validation")
         if refit or transitions or unfitted:
             allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
-            decoders = decoders_for(unseeing, dataset, allowed or decoders.allowed)
+            decoders = decoders_for(model, dataset, allowed or decoders.allowed)
             notes += ["these decoders serve this score alone; --refit stores them"] * (not refit)
         if paper:
-            if not (validation := run_split(unseeing, dataset, "validation", decoders.step_names)):
+            if not (
+                validation := run_split(
+                    model.before_final_fit, dataset, "validation", decoders.step_names
+                )
+            ):
                 raise InputError("--paper needs validation recordings to fit its decoders on")
             decoders = with_paper_decoders(decoders, validation.windows)
 
-        if split == "validation" and unseeing is not model:
-            model = unseeing
+        if split == "validation" and model.held_out:
+            model = model.held_out
             notes.append("these are the scores of the network before its final fit on this split")
         outputs = run_split(model, dataset, split, decoders.step_names)
         if outputs is None or (outputs.classes < 0).all():

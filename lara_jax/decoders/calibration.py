@@ -1,53 +1,72 @@
-"""Makes probabilities mean what they say."""
+"""Makes a confidence mean what it says."""
 
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+
+from lara_jax import metrics
 
 Posteriors = Float[np.ndarray, "windows classes"]
+Classes = Int[np.ndarray, " windows"]
 
-_SHARPNESSES = 2 ** np.linspace(-3, 1, 33)
-_MOST_VALUES = 2**18
+_SHARPNESSES = 2 ** np.linspace(-2.5, 1.5, 17)
+# How much more an error of the mean counts than one of a single window.
+_BIAS = 30.0
+# The probabilities keep at least this share, so that a doubtful segment still shows as one.
+_LEAST_KEPT = 0.6
 
 
 class Calibration(NamedTuple):
-    """Raises probabilities to `sharpness`, then spreads the share `doubt` over all classes.
-
-    The order of the classes stays. `doubt` stands for the errors that look like no error.
+    """Attributes:
+    sharpness: the exponent on the probabilities.
+    trust: the share that then goes to the decoded class, as a path knows more than one window.
+    doubt: the share that goes to all classes alike, for the errors that look like none.
     """
 
     sharpness: float = 1.0
+    trust: float = 0.0
     doubt: float = 0.0
 
-    def __call__(self, posteriors: Posteriors) -> Posteriors:
+    def __call__(self, posteriors: Posteriors, classes: Classes) -> Posteriors:
         if self == Calibration():
             return posteriors
-        powers = posteriors**self.sharpness
-        shares = powers / powers.sum(axis=1, keepdims=True)
-        return (1 - self.doubt) * shares + self.doubt / shares.shape[1]
+        shares = (1 - self.trust - self.doubt) * sharpened(posteriors, self.sharpness)
+        shares[np.arange(len(classes)), classes] += self.trust
+        return shares + self.doubt / shares.shape[1]
 
 
-def brier(posteriors: Posteriors, truth: Int[np.ndarray, " windows"]) -> float:
-    """The squared error, summed over the labelled windows."""
-    own = posteriors[truth >= 0]
-    return float(
-        np.square(own).sum() - 2 * own[np.arange(len(own)), truth[truth >= 0]].sum() + len(own)
-    )
+def sharpened(posteriors: Posteriors, exponent: float) -> Posteriors:
+    powers = posteriors**exponent
+    return powers / powers.sum(axis=1, keepdims=True)
 
 
-def fit_calibration(posteriors: Posteriors, truth: Int[np.ndarray, " windows"]) -> Calibration:
-    """By the Brier score: a logarithmic one would let a few wrong labels soften all windows."""
-    rows = np.flatnonzero(truth >= 0)
-    rows = rows[:: rows.size * posteriors.shape[1] // _MOST_VALUES + 1]
-    posteriors, truth = posteriors[rows], truth[rows]
-    right = truth[:, None] == np.arange(posteriors.shape[1])
+def confidences(
+    posteriors: Posteriors, classes: Classes, starts: Bool[np.ndarray, " windows"]
+) -> Float[np.ndarray, " windows"]:
+    """The mean probability of each window's class over its segment, which `starts` also ends."""
+    firsts, ends, _ = metrics.runs(np.cumsum(starts) * posteriors.shape[1] + classes)
+    sums = np.add.reduceat(posteriors[np.arange(len(classes)), classes], firsts, dtype=float)
+    return (sums / (ends - firsts)).repeat(ends - firsts)
 
-    def best_at(sharpness: float) -> Calibration:
-        shares = Calibration(sharpness)(posteriors)
-        towards = 1 / shares.shape[1] - shares
-        doubt = ((right - shares) * towards).sum() / (np.square(towards).sum() + 1e-9)
-        return Calibration(sharpness, float(np.clip(doubt, 0, 0.5)))
 
-    candidates = map(best_at, _SHARPNESSES.tolist())
-    return min(candidates, key=lambda calibration: brier(calibration(posteriors), truth))
+def fit_calibration(
+    posteriors: Posteriors, classes: Classes, truth: Classes, starts: Bool[np.ndarray, " windows"]
+) -> Calibration:
+    """Least squares between the labelled windows' `confidences` and whether they are right."""
+    from scipy.optimize import nnls  # Slow to import, and only fits.
+
+    # One more window was certain and wrong, so that nothing is ever certain.
+    right = np.append((classes == truth)[truth >= 0], False)
+
+    def fitted(sharpness: float) -> tuple[float, Calibration]:
+        found = confidences(sharpened(posteriors, sharpness), classes, starts)
+        found = np.append(found[truth >= 0], 1)
+        rows = np.column_stack([1 - found, 1 / posteriors.shape[1] - found, right - found])
+        rows = np.vstack([rows, np.sqrt(_BIAS * len(rows)) * rows.mean(axis=0)])
+        shares, _ = nnls(rows[:, :2], rows[:, 2])
+        shares /= max(shares.sum() / (1 - _LEAST_KEPT), 1)
+        loss = np.square(rows[:, :2] @ shares - rows[:, 2]).sum()
+        return float(loss), Calibration(sharpness, *shares.tolist())
+
+    return min(map(fitted, _SHARPNESSES.tolist()))[1]

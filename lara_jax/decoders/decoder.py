@@ -89,11 +89,11 @@ class Decoder:
         log_probs = self._log_posteriors(windows, scores, reports, causal)
         if self.chain and not causal:
             return self._decoded(log_probs, self._viterbi(windows, scores, reports))
-        decoded = self._decoded(log_probs)
         if causal or not self.durations:
-            return decoded
-        path = self.durations.path(decoded.posteriors, windows.starts, self.prior, self.segmenting)
-        return decoded._replace(classes=path, shifts=crossings(decoded.posteriors, path))
+            return self._decoded(log_probs)
+        posteriors = np.exp(log_probs)
+        path = self.durations.path(posteriors, windows.starts, self.prior, self.segmenting)
+        return self._decoded(log_probs, path)._replace(shifts=crossings(posteriors, path))
 
     def path(
         self,
@@ -119,9 +119,9 @@ class Decoder:
         step_error: float | None = None,
         causal: bool = False,
     ) -> Float[np.ndarray, "windows classes"]:
-        """`decode(...).posteriors`, without the work for the path."""
+        """Those of `decode` before their calibration, without the work for the path."""
         scores, reports = self._scores(windows, steps, step_error, causal)
-        return self._decoded(self._log_posteriors(windows, scores, reports, causal)).posteriors
+        return self._of_classes(np.exp(self._log_posteriors(windows, scores, reports, causal)))
 
     def init(self) -> Belief:
         return None
@@ -196,6 +196,13 @@ class Decoder:
         lattice.check(float(best.log_score))
         return np.asarray(best.path)[: len(windows)]
 
+    def _of_classes(
+        self, posteriors: Float[np.ndarray, "windows states"]
+    ) -> Float[np.ndarray, "windows classes"]:
+        if self.chain is None:
+            return posteriors
+        return posteriors @ np.float32(self.chain.classes[:, None] == range(len(self.prior)))
+
     def _decoded(self, log_probs: np.ndarray, path: np.ndarray | None = None) -> Decoded:
         """From the states' log probabilities. Without a path, each window takes the likeliest."""
         chain, posteriors = self.chain, np.exp(log_probs)
@@ -204,7 +211,9 @@ class Decoder:
             among = np.arange(-1, chain.steps.max() + 1)
             likeliest = (posteriors @ np.float32(chain.steps[:, None] == among)).argmax(axis=1) - 1
             steps = likeliest if path is None else chain.steps[path]
-        if chain:
-            posteriors = posteriors @ np.float32(chain.classes[:, None] == range(len(self.prior)))
-        classes = chain.classes[path] if chain and path is not None else posteriors.argmax(axis=1)
-        return Decoded(classes, steps, self.calibration(posteriors), np.zeros(len(classes)))
+        posteriors = self._of_classes(posteriors)
+        path = chain.classes[path] if chain and path is not None else path
+        classes = posteriors.argmax(axis=1) if path is None else path
+        return Decoded(
+            classes, steps, self.calibration(posteriors, classes), np.zeros(len(classes))
+        )

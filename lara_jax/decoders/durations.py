@@ -6,10 +6,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from lara_jax import kernels, metrics
+from lara_jax.decoders.calibration import sharpened
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.padding import padded
 
 _LONGEST = 192
+# On people whom it has not seen, a network is surer than it should be.
+_SOFTENING = 0.7
 _RULED_OUT, _PLAUSIBLE = 1e-4, 0.05
 # Added to the counts of changes, and to the densities of log durations: anything can happen.
 _UNSEEN_CHANGE, _UNSEEN_DURATION = 0.1, 0.01
@@ -47,6 +50,7 @@ class Durations(NamedTuple):
     ) -> Int[np.ndarray, " windows"]:
         """Gains are probabilities, not logarithms, so a border stays where the network puts it."""
         weight, bonus, balance = segmenting
+        posteriors = sharpened(posteriors, _SOFTENING)
         gains = posteriors * prior**-balance
         gains /= gains.sum(axis=1, keepdims=True)
         # Without this, the usual order would insert brief activities that nothing points to.

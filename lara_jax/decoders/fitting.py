@@ -28,6 +28,7 @@ def fit_decoders(
     training: Sequences | None = None,
     step_names: Sequence[str] = (),
     allowed: Sequence[Sequence[str]] | None = None,
+    stand_in: bool = False,
 ) -> Decoders:
     """Fits every decoder that the model and the data allow; with very few labels, none.
 
@@ -35,6 +36,8 @@ def fit_decoders(
       validation: windows that the network was not trained on.
       training: more labels for priors and transitions. Their logits are not used.
       allowed: the pairs of steps that may follow each other, instead of the order in the labels.
+      stand_in: whether the logits are another network's than the one that will be decoded. A
+        classifier learns that one's quirks, and so is no default.
     """
     if (validation.classes >= 0).sum() < 2 * _FOLDS:
         return Decoders.unfitted(codebook, validation.logits)
@@ -58,7 +61,8 @@ def fit_decoders(
         Trial(fit(validation.select(folds != k), _TREES_IN_A_FOLD), validation.select(folds == k))
         for k in range(folds.max() + 1)
     ]
-    return dataclasses.replace(fit(validation, TREES), **tune(trials))
+    eligible = [name for name in names if not (stand_in and DESIGNS[name].classifiers)]
+    return dataclasses.replace(fit(validation, TREES), **tune(trials, eligible))
 
 
 def with_paper_decoders(decoders: Decoders, validation: Sequences) -> Decoders:

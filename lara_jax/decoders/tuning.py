@@ -2,14 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
 
 from lara_jax import metrics
-from lara_jax.decoders.calibration import Calibration, brier, fit_calibration
+from lara_jax.decoders.calibration import Calibration, Posteriors, fit_calibration
 from lara_jax.decoders.decoder import Decoder, Exponents
 from lara_jax.decoders.durations import Segmenting
 from lara_jax.decoders.fitted import Decoders
@@ -46,8 +46,8 @@ class _Tuned(NamedTuple):
     merit: float
 
 
-def tune(trials: Sequence[Trial]) -> dict[str, Any]:
-    """The fields of `Decoders` that the trials decide."""
+def tune(trials: Sequence[Trial], eligible: Collection[str]) -> dict[str, Any]:
+    """The fields of `Decoders` that the trials decide. The defaults are among the `eligible`."""
     held_out = Sequences.join([trial.held_out.without_logits() for trial in trials])
     offline: dict[str, _Tuned] = {}
     live: dict[str, _Tuned] = {}
@@ -55,23 +55,22 @@ def tune(trials: Sequence[Trial]) -> dict[str, Any]:
     for name in trials[0].decoders.names:
         design = DESIGNS[name]
         for causal, tuned in ((False, offline), (True, live)):
-            if causal and not (design.chain or design.durations):
-                tuned[name] = offline[name]
-                continue
-            exponents, calibration = _fit_posteriors(trials, held_out, name, tuned, causal)
-            decoders = [
-                t.decoder(name, exponents=exponents, calibration=calibration) for t in trials
-            ]
+            twin = tuned[design.twin].exponents if design.twin else None
+            exponents, posteriors = _best_exponents(trials, held_out, name, twin, causal)
+            decoders = [trial.decoder(name, exponents=exponents) for trial in trials]
             if design.durations and not (design.twin or causal):
                 segmenting = _best_segmenting(trials, held_out, decoders)
             classes = _classes(trials, decoders, segmenting, causal)
             accuracy = float((classes == held_out.classes)[held_out.classes >= 0].mean())
+            # A stream gives each window a confidence of its own.
+            starts = held_out.starts | causal
+            calibration = fit_calibration(posteriors, classes, held_out.classes, starts)
             head_start = _HEAD_START * (design.durations and not causal)
             tuned[name] = _Tuned(
                 exponents, calibration, accuracy, merit(held_out, classes) + head_start
             )
-    return _fields(offline) | {
-        "live": _fields(live),
+    return _fields(offline, eligible) | {
+        "live": _fields(live, eligible),
         "segmenting": segmenting,
         "step_error": float(np.mean([trial.step_error for trial in trials])),
     }
@@ -92,34 +91,34 @@ def merit(truth: Sequences, classes: Int[np.ndarray, " windows"]) -> float:
     return overall.accuracy + _OTHER_SCORES * (overall.macro_f1 + f1 + edit - miscount)
 
 
-def _fields(tuned: Mapping[str, _Tuned]) -> dict[str, Any]:
-    step_free = [name for name in tuned if not DESIGNS[name].twin]
+def _fields(tuned: Mapping[str, _Tuned], eligible: Collection[str]) -> dict[str, Any]:
+    step_free = [name for name in eligible if not DESIGNS[name].twin]
     return {
         "exponents": {name: one.exponents for name, one in tuned.items()},
         "calibrations": {name: one.calibration for name, one in tuned.items()},
         "validation_accuracy": {name: one.accuracy for name, one in tuned.items()},
-        "defaults": [max(among, key=lambda n: tuned[n].merit) for among in (step_free, tuned)],
+        "defaults": [max(among, key=lambda n: tuned[n].merit) for among in (step_free, eligible)],
     }
 
 
-def _fit_posteriors(
-    trials: Sequence[Trial], truth: Sequences, name: str, tuned: Mapping[str, _Tuned], causal: bool
-) -> tuple[Exponents, Calibration]:
-    """By the Brier score, which is steadier than accuracy. Twins share their calibration."""
-    twin = tuned.get(DESIGNS[name].twin or "")
-    calibration = twin.calibration if twin else Calibration()
+def _best_exponents(
+    trials: Sequence[Trial], truth: Sequences, name: str, twin: Exponents | None, causal: bool
+) -> tuple[Exponents, Posteriors]:
+    """By the Brier score, which is steadier than accuracy."""
 
-    def posteriors(exponents: Exponents) -> np.ndarray:
-        decoders = (
-            trial.decoder(name, exponents=exponents, calibration=calibration) for trial in trials
-        )
+    def posteriors(exponents: Exponents) -> Posteriors:
+        decoders = (trial.decoder(name, exponents=exponents) for trial in trials)
         parts = (d.posteriors(*t.arguments, causal) for d, t in zip(decoders, trials, strict=True))
         return np.concatenate(list(parts))
 
-    candidates = _candidates(DESIGNS[name], twin.exponents if twin else None)
-    found = ((exponents, posteriors(exponents)) for exponents in candidates)
-    exponents, best = min(found, key=lambda pair: brier(pair[1], truth.classes))
-    return exponents, calibration if twin else fit_calibration(best, truth.classes)
+    found = ((exponents, posteriors(exponents)) for exponents in _candidates(DESIGNS[name], twin))
+    return min(found, key=lambda pair: _brier(pair[1], truth.classes))
+
+
+def _brier(posteriors: Posteriors, truth: Int[np.ndarray, " windows"]) -> float:
+    """The labelled windows' squared error, less a constant."""
+    own = posteriors[truth >= 0]
+    return float(np.square(own).sum() - 2 * own[np.arange(len(own)), truth[truth >= 0]].sum())
 
 
 def _candidates(design: Design, twin: Exponents | None) -> list[Exponents]:

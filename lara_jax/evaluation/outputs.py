@@ -42,11 +42,14 @@ class Truth(NamedTuple):
     borders: Borders
 
     def pieces(
-        self, predicted: Int[np.ndarray, " windows"], shifts: Float[np.ndarray, " windows"]
+        self,
+        predicted: Int[np.ndarray, " windows"],
+        shifts: Float[np.ndarray, " windows"],
+        by_window: bool = False,
     ) -> Pieces:
-        """From what a decoder made of the whole split."""
+        """From what a decoder made of the whole split. If `by_window`, none spans two windows."""
         firsts = self.borders.first_rows(shifts[self.windows])
-        changes = np.diff(predicted[self.windows]) | (self.borders.spacings == 0)
+        changes = np.diff(predicted[self.windows]) | (self.borders.spacings == 0) | by_window
         cuts = np.union1d(self.starts, firsts[1:][changes != 0].clip(max=self.ends[-1] - 1))
         runs, windows = (np.searchsorted(rows, cuts, "right") - 1 for rows in (self.starts, firsts))
         lengths = np.diff(cuts, append=self.ends[-1])

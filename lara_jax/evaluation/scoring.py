@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from lara_jax import metrics
+from lara_jax.decoders.calibration import confidences
 from lara_jax.decoders.decoder import Decoded
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.observations import Observations
@@ -33,7 +34,7 @@ def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs, causal: bool = 
         decoded = decoder.decode(windows, steps, None if causal else error, causal)
         infers_steps = decoder.chain and decoder.chain.steps is not None and has_step.any()
         scores[name] = dataclasses.replace(
-            decoder_scores(outputs, decoded),
+            decoder_scores(outputs, decoded, causal),
             validation_accuracy=decoders.validation_accuracy.get(name),
             step_accuracy=float((decoded.steps == steps)[has_step].mean())
             if infers_steps
@@ -69,11 +70,13 @@ def frame_scores(parts: Sequence[Pieces], predicted: Predicted, classes: int) ->
     return FrameScores(*metrics.overall_scores(matrix))
 
 
-def decoder_scores(outputs: Outputs, decoded: Decoded) -> DecoderScores:
+def decoder_scores(outputs: Outputs, decoded: Decoded, causal: bool) -> DecoderScores:
     count, predicted = len(outputs.class_names), decoded.classes
     matrix = metrics.confusion(outputs.classes, predicted, count)
     by_class = map(ClassScores, *(values.tolist() for values in metrics.class_scores(matrix)))
-    parts = [recording.pieces(predicted, decoded.shifts) for recording in outputs.recordings]
+    parts = [
+        recording.pieces(predicted, decoded.shifts, causal) for recording in outputs.recordings
+    ]
     people: dict[str, list[Pieces]] = {}
     for recording, part in zip(outputs.recordings, parts, strict=True):
         people.setdefault(recording.person, []).append(part)
@@ -85,7 +88,7 @@ def decoder_scores(outputs: Outputs, decoded: Decoded) -> DecoderScores:
         **vars(frame_scores(parts, predicted, count)),
         **metrics.overall_scores(matrix)._asdict(),
         **dict(zip(("f1_at_10", "f1_at_25", "f1_at_50", "edit"), segments, strict=True)),
-        calibration_error=_calibration_error(outputs, decoded, _joined(parts)),
+        calibration_error=_calibration_error(outputs, decoded, _joined(parts), causal),
         classes=dict(zip(outputs.class_names, by_class, strict=True)),
         people={
             person: frame_scores(people[person], predicted, count) for person in sorted(people)
@@ -98,15 +101,12 @@ def _joined(parts: Sequence[Pieces]) -> Pieces:
     return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _calibration_error(outputs: Outputs, decoded: Decoded, pieces: Pieces) -> float:
-    """Each labelled frame has the confidence of its segment, as in a prediction."""
-    classes, chains = decoded.classes, np.cumsum(outputs.windows.starts)
-    starts, ends, _ = metrics.runs(chains * len(outputs.class_names) + classes)
-    certainty = decoded.posteriors[np.arange(len(classes)), classes]
-    means = np.add.reduceat(certainty, starts, dtype=float) / (ends - starts)
-    truth, windows, lengths = pieces
-    confidences, right = means.repeat(ends - starts)[windows], classes[windows] == truth
-    return metrics.calibration_error(confidences, right, lengths * (truth >= 0))
+def _calibration_error(outputs: Outputs, decoded: Decoded, pieces: Pieces, causal: bool) -> float:
+    """Each labelled frame has the confidence of its segment or, as in a stream, of its window."""
+    starts, (truth, windows, lengths) = outputs.windows.starts | causal, pieces
+    found = confidences(decoded.posteriors, decoded.classes, starts)[windows]
+    right = decoded.classes[windows] == truth
+    return metrics.calibration_error(found, right, lengths * (truth >= 0))
 
 
 def _attribute_scores(names: Sequence[str], outputs: Outputs) -> dict[str, AttributeScores]:

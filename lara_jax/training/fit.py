@@ -54,18 +54,22 @@ def fit(
         if progress.model:
             arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
     model = Model.from_arrays(spec, arrays)
-    return Recognizer(model, decoders_for(model.before_final_fit, dataset), run)
+    return Recognizer(model, decoders_for(model, dataset), run)
 
 
 def decoders_for(
     model: Model, dataset: Dataset, allowed: Sequence[Sequence[str]] | None = None
 ) -> Decoders:
-    """Fits a model's decoders on the validation split, with the training split's labels."""
+    """Fits a model's decoders on the validation split, with the training split's labels.
+
+    After a final fit, the network from before it gives the outputs.
+    """
     steps = known_steps(dataset)
-    if not (validation := run_split(model, dataset, "validation", steps)):
+    if not (validation := run_split(model.before_final_fit, dataset, "validation", steps)):
         raise InputError("the data has no validation window to fit decoders on")
     training = label_split(model.spec, dataset, "train", steps)
-    return fit_decoders(model.spec.codebook, validation.windows, training, steps, allowed)
+    stand_in = model.held_out is not None
+    return fit_decoders(model.spec.codebook, validation.windows, training, steps, allowed, stand_in)
 
 
 def known_steps(dataset: Dataset) -> tuple[str, ...]:

@@ -73,9 +73,7 @@ def train(
         _log.info("kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept)
         if stored.get("model_identity") != kept["identity"]:
             model, identity = directory.read_model(spec)
-            directory.write_decoders(
-                decoders_for(model.before_final_fit, data, stored.get("allowed")), identity
-            )
+            directory.write_decoders(decoders_for(model, data, stored.get("allowed")), identity)
         _log.info("finished: %s is ready for eval and predict", directory.path)
 
 

@@ -108,7 +108,9 @@ class Updates(NamedTuple):
 def count_updates(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Updates:
     frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
     epoch = math.ceil(frames / spec.stride / config.batch_size)
-    total = config.steps or max(config.min_steps, math.ceil(config.epochs * epoch))
+    segments = sum(summary.segments for summary in dataset.split("train"))
+    wanted = min(config.epochs * epoch, (config.steps_a_segment or math.inf) * max(segments, 1))
+    total = config.steps or max(config.min_steps, math.ceil(wanted))
     held_out = total - int(final_share(config) * total)
     # An annealed run does not stop early, so it needs few looks on the way.
     usual = epoch if config.schedule == "constant" else math.ceil(total / 4)

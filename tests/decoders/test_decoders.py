@@ -102,6 +102,7 @@ def test_gdap_with_steps_is_the_reweighting(decoders):
 def test_an_unknown_step_gets_the_step_free_model(decoders, name, unknown):
     test = simulated(2)
     steps = np.where(np.arange(900) < 450, test.steps, unknown)
+    decoders = dataclasses.replace(decoders, calibrations={})
     np.testing.assert_allclose(
         decode(decoders, f"{name}+steps", test, steps)[450:],
         decode(decoders, name, test)[450:],

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from lara_jax import metrics
-from lara_jax.decoders.calibration import fit_calibration
+from lara_jax.decoders.calibration import confidences, fit_calibration
 from lara_jax.decoders.durations import Segmenting, crossings, fit_durations
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.decoders.tuning import merit
@@ -59,8 +59,19 @@ def test_calibration_finds_the_true_probabilities(sharpness, mislabelled):
     logits = rng.normal(0, 3, (20_000, 5))
     chances = (1 - mislabelled) * softmax(logits, 1) + mislabelled / 5
     truth = (rng.random((20_000, 1)) > chances.cumsum(1)).sum(1)
-    claimed = softmax(sharpness * logits, 1)
-    assert np.abs(fit_calibration(claimed, truth)(claimed) - chances).max() < 0.04
+    claimed, classes = softmax(sharpness * logits, 1), logits.argmax(1)
+    calibration = fit_calibration(claimed, classes, truth, truth >= 0)
+    assert np.abs(calibration(claimed, classes) - chances).max(1).mean() < 0.02
+
+
+def test_a_path_that_knows_better_than_its_windows_is_trusted():
+    truth, rng = np.tile(CYCLE, 9), np.random.default_rng(0)
+    posteriors = softmax(2 * np.eye(3)[truth] + rng.normal(0, 2, (len(truth), 3)), 1)
+    starts = np.arange(len(truth)) == 0
+    calibrated = fit_calibration(posteriors, truth, truth, starts)(posteriors, truth)
+    np.testing.assert_allclose(calibrated.sum(1), 1)
+    assert confidences(posteriors, truth, starts).mean() < 0.7
+    assert 0.75 < confidences(calibrated, truth, starts).mean() < 1
 
 
 def test_the_calibration_error_weighs_each_bins_gap():

@@ -8,6 +8,7 @@ import pytest
 
 from lara_jax import Recognizer
 from lara_jax.app.evaluate import evaluate
+from lara_jax.decoders.table import DESIGNS
 from lara_jax.store import files
 from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.loop import train
@@ -42,6 +43,7 @@ def test_validation_is_scored_and_refitted_by_the_network_that_never_saw_it(trai
         evaluate(tmp_path / name, split="validation", refit=True) for name in ("earlier", "final")
     )
     assert final.decoders == earlier.decoders
+    assert not any(DESIGNS[name].classifiers for name in loaded.decoders.defaults)
     assert (
         Recognizer.load(tmp_path / "final").decoders.calibrations.items()
         <= loaded.decoders.calibrations.items()
@@ -70,7 +72,7 @@ def test_a_run_of_an_earlier_preset_goes_on_as_it_began(folder, tmp_path):
     earlier |= {"input_dropout": 0, "augment.channel_dropout": 0.3, "steps": 6}
     train(tiny("tcn", **earlier), tmp_path, folder)
     expected, run = weights(tmp_path), files.read_json(tmp_path / "run.json")
-    for field in ("cues", "long_context", "final_fit", "input_dropout"):
+    for field in ("cues", "long_context", "final_fit", "input_dropout", "steps_a_segment"):
         del run["config"][field]
     files.write_json(tmp_path / "run.json", run)
     shutil.rmtree(tmp_path / "checkpoints")
