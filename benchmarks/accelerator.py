@@ -47,9 +47,19 @@ def error(ours: Any, function: Callable[..., Any], *arguments: Any) -> float:
     return float(np.linalg.norm(found - exact) / np.linalg.norm(exact))
 
 
-def network_errors(name: str, window: int) -> dict[str, tuple[float, float]]:
+def any_cues(channels: int) -> dict[str, Any]:
+    """The TCN's cues, with every three channels as a vector."""
+    vectors, signals = np.arange(channels).reshape(-1, 3).tolist(), channels + channels // 3
+    cues = {"vectors": vectors, "zero": [0.1] * channels, "stretch": [1.1] * channels}
+    cues |= {"length": [1.0] * len(vectors), "unrest": [1.0] * signals}
+    return cues | {"drift": [0.1] * signals, "movement": [0.1] * signals}
+
+
+def network_errors(name: str, window: int, **more: Any) -> dict[str, tuple[float, float]]:
     """Errors and their bounds. With plain SGD at a rate of 1, a step's change is its gradient."""
-    encoder = ENCODERS[name](channels=6, window=window, stride=12, dropout=0.0, rngs=nnx.Rngs(0))
+    encoder = ENCODERS[name](
+        channels=6, window=window, stride=12, dropout=0.0, **more, rngs=nnx.Rngs(0)
+    )
     network = Network(encoder, {"attributes": 19}, nnx.Rngs(1))
     graph, weights = nnx.split(network)
     rng, length, devices = np.random.default_rng(0), encoder.span(32), jax.local_device_count()
@@ -109,7 +119,8 @@ def kernel_errors() -> dict[str, tuple[float, float]]:
 def main() -> int:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch needs room too.
     print(jax.devices())
-    errors = network_errors("tcnn", 100) | network_errors("tcn", 12) | kernel_errors()
+    tcn = {"dilations": (1, 2), "slow": (1, 2), "late": (1,), "pool": 4, "cues": any_cues(6)}
+    errors = network_errors("tcnn", 100) | network_errors("tcn", 12, **tcn) | kernel_errors()
     for name, (found, bound) in errors.items():
         print(f"{name}: error {found:.1e}, {'within' if found <= bound else 'ABOVE'} {bound:g}")
     if "--check-only" not in sys.argv:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.commands import command
+from benchmarks.timing import command
 
 Run = dict[str, Any]
 """What `metrics.json` holds, with the `seconds` and `gib` that training took."""

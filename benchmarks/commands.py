@@ -3,8 +3,6 @@
 import functools
 import os
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from flax import nnx
 
 import tfds_lara
 from benchmarks.kernels import labelled_logits
-from benchmarks.timing import Row, compare, peak_gib, race, timed
+from benchmarks.timing import Row, command, compare, peak_gib, race, timed
 from lara_jax import Recognizer, config, metrics
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.fitted import Decoders
@@ -24,35 +22,13 @@ from lara_jax.decoders.sequences import Sequences
 from lara_jax.evaluation import experiments
 from lara_jax.evaluation.outputs import Outputs, Truth
 from lara_jax.model import Model
+from lara_jax.spec import ModelSpec
 from lara_jax.training import plan
 from lara_jax.training.batches import Batches
 from lara_jax.windows import Borders
 from tfds_lara.simulate import simulate, write_shift, write_v1
 
 FRAMES = 24_000
-_LAUNCHER = """import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
-print(usage.ru_maxrss)
-sys.exit(status > 0)"""
-
-
-def command(task: str, *arguments: object) -> Row:
-    """Runs `lara-jax`. A small launcher between keeps this process's memory out of the peak."""
-    line = [
-        sys.executable,
-        "-S",
-        "-c",
-        _LAUNCHER,
-        sys.executable,
-        "-m",
-        "lara_jax.cli",
-        *map(str, arguments),
-    ]
-    start = time.perf_counter()
-    done = subprocess.run(line, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return Row(task, "s", time.perf_counter() - start, peak_gib=int(done.stdout) / 2**20)
 
 
 def prepare(scratch: Path) -> list[Row]:
@@ -144,7 +120,9 @@ def predict(scratch: Path) -> list[Row]:
             {},
         )
     )
-    return rows + _stream("tcn", recognizer, frames)
+    live = config.load("tcn", {"look_ahead_seconds": "1"})
+    spec = plan.derive_spec(live, tfds_lara.prepare(scratch / "shift1"))
+    return rows + _stream("live tcn", _untrained(spec), frames)
 
 
 def paper_recipe(scratch: Path) -> list[Row]:
@@ -165,10 +143,12 @@ def paper_recipe(scratch: Path) -> list[Row]:
                 1e3 * race({"": functools.partial(batches, 1)}, 20)[""].best,
             )
         )
-    recognizer = Recognizer(
-        Model(spec, spec.build(nnx.Rngs(0))), Decoders.unfitted(spec.codebook, spec.heads)
-    )
-    return rows + _stream("tcnn", recognizer, simulate(6, 1, 3000).frames[:])
+    return rows + _stream("tcnn", _untrained(spec), simulate(6, 1, 3000).frames[:])
+
+
+def _untrained(spec: ModelSpec) -> Recognizer:
+    model = Model(spec, spec.build(nnx.Rngs(0)))
+    return Recognizer(model, Decoders.unfitted(spec.codebook, spec.heads))
 
 
 def decoders(scratch: Path) -> list[Row]:

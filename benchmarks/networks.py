@@ -12,8 +12,9 @@ import torch
 from flax import nnx
 
 from benchmarks import torch_peers
+from benchmarks.accelerator import any_cues
 from benchmarks.timing import Row, peak_gib, product_rate, race, timed
-from benchmarks.torch_peers import NEIGHBOURS, TCN_AUGMENTATION
+from benchmarks.torch_peers import NEIGHBOURS, TCN_AUGMENTATION, TCN_SIZES
 from lara_jax.networks import ENCODERS, Network
 from lara_jax.networks.inference import infer
 from lara_jax.training.augment import Augmentation, Geometry
@@ -47,7 +48,13 @@ class Shape:
         return f"{self.network} {self.window} x {self.channels} at {self.stride}"
 
     def build(self, training: bool) -> Network:
-        sizes = {"channels": self.channels, "window": self.window, "stride": self.stride}
+        sizes: dict[str, Any] = {
+            "channels": self.channels,
+            "window": self.window,
+            "stride": self.stride,
+        }
+        if self.network == "tcn":
+            sizes |= TCN_SIZES | {"cues": any_cues(self.channels), "input_dropout": 0.3}
         encoder = ENCODERS[self.network](**sizes, rngs=nnx.Rngs(0))
         heads = {"attributes": 19}
         if self.network == "tcn":
@@ -61,7 +68,7 @@ class Shape:
     def flop(self, shared: bool) -> float:
         """A window's FLOP, multiplied out plainly."""
         if self.network == "tcn":
-            return 2 * 64 * (self.window * self.channels + 7 * 4 * 64 + 19)
+            return 2 * 64 * ((self.window + 3) * self.channels + (7 + 6 / 8) * 4 * 64 + 19)
         frames = self.stride if shared else self.window - 10
         return 2 * 64 * self.channels * (frames * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
 
@@ -70,8 +77,8 @@ SHAPES = {
     "lara": Shape("tcnn", 126, 200, 25, windows=953),
     "imu": Shape("tcnn", 30, 100, 12, windows=992),
     "uneven": Shape("tcnn", 6, 128, 20, windows=150),
-    "tcn_lara": Shape("tcn", 126, 20, 20, windows=12_000, batch=2048, run_length=256),
-    "tcn_small": Shape("tcn", 6, 5, 5, windows=1200, batch=2048, run_length=256),
+    "tcn_lara": Shape("tcn", 126, 20, 20, windows=12_000, batch=2048, run_length=512),
+    "tcn_small": Shape("tcn", 6, 5, 5, windows=1200, batch=2048, run_length=512),
 }
 
 Contender = tuple[Callable[[], Any], int]

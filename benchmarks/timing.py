@@ -5,12 +5,19 @@ import functools
 import importlib
 import logging
 import resource
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+_LAUNCHER = """import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=sys.stderr).pid, 0)
+print(usage.ru_maxrss)
+sys.exit(status > 0)"""
 
 
 @dataclasses.dataclass
@@ -71,6 +78,16 @@ def compare(
         amount / times[peer].best if peer else None,
         own.first_call,
     )
+
+
+def command(task: str, *arguments: object) -> Row:
+    """Runs `lara-jax`. A small launcher between keeps this process's memory out of the peak."""
+    line = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, "-m", "lara_jax.cli"]
+    start = time.perf_counter()
+    done = subprocess.run([*line, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return Row(task, "s", time.perf_counter() - start, peak_gib=int(done.stdout) / 2**20)
 
 
 def peak_gib() -> float:

@@ -1,5 +1,7 @@
 """The networks in PyTorch, written from the 2020 paper and from docs/training.md."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,9 +10,9 @@ from lara_jax.training.augment import Augmentation
 
 # As in configs/tcn.py.
 NEIGHBOURS = (-10, 10, -3, 3)
-TCN_AUGMENTATION = Augmentation(
-    gain=0.15, offset=0.15, channel_dropout=0.3, rotation=0.12, speed=0.25
-)
+TCN_AUGMENTATION = Augmentation(gain=0.15, offset=0.15, rotation=0.12, speed=0.25)
+# As it is for long activities.
+TCN_SIZES = {"dilations": (1, 2, 4, 8), "slow": (1, 2, 4, 8, 16, 32), "late": (1, 2, 4), "pool": 8}
 
 
 class TCNN(nn.Module):
@@ -64,38 +66,74 @@ class SharedTCNN(TCNN):
         return self.rest(sums + self.dense.bias)
 
 
-class TCN(nn.Module):
+class Blocks(nn.Module):
     """Keeps the features last, and convolves by multiplying shifted copies, as ours does."""
 
-    def __init__(self, channels: int, window: int, stride: int) -> None:
+    def __init__(self, dilations: Any) -> None:
         super().__init__()
-        self.stride, self.dilations = stride, [2**n for n in range(7)]
-        self.stem, self.changes = (nn.Linear(window * channels, 64) for _ in range(2))
-        self.convolutions = nn.ModuleList(nn.Linear(3 * 64, 64) for _ in self.dilations)
-        self.projections = nn.ModuleList(nn.Linear(64, 64) for _ in self.dilations)
-        self.head, self.neighbours = nn.Linear(64, 19 + 7), nn.Linear(64, 8 * len(NEIGHBOURS))
+        self.dilations = dilations
+        self.convolutions = nn.ModuleList(nn.Linear(3 * 64, 64) for _ in dilations)
+        self.projections = nn.ModuleList(nn.Linear(64, 64) for _ in dilations)
 
-    def forward(self, frames: Tensor) -> Tensor:
-        changes = frames.diff(dim=1, prepend=frames[:, :1])
-        shape = (len(frames), frames.shape[1] // self.stride, -1)
-        values = self.stem(frames.reshape(shape)) + self.changes(3 * changes.reshape(shape))
+    def forward(self, values: Tensor) -> Tensor:
         for gap, convolution, projection in zip(
             self.dilations, self.convolutions, self.projections, strict=True
         ):
-            padded = functional.pad(functional.rms_norm(values, (64,), eps=1e-5), (0, 0, gap, gap))
-            taps = torch.cat(
-                [padded[:, tap * gap : tap * gap + shape[1]] for tap in range(3)], dim=2
-            )
-            hidden = convolution(taps).relu()
+            padded = functional.pad(_normalised(values), (0, 0, gap, gap))
+            taps = [padded[:, tap * gap : tap * gap + values.shape[1]] for tap in range(3)]
+            hidden = convolution(torch.cat(taps, dim=2)).relu()
             if self.training:
-                features, block = (hidden.new_ones(len(hidden), 1, size) for size in (64, 1))
-                hidden = hidden * (
-                    functional.dropout(features, 0.15) * functional.dropout(block, 0.15)
-                )
+                hidden = hidden * (_kept(hidden, 64, 0.15) * _kept(hidden, 1, 0.15))
             values = values + projection(hidden)
-        values = functional.rms_norm(values, (64,), eps=1e-5)
+        return values
+
+
+class TCN(nn.Module):
+    """Takes every three channels as a vector."""
+
+    def __init__(self, channels: int, window: int, stride: int) -> None:
+        super().__init__()
+        self.stride, vectors = stride, channels // 3
+        self.stem, self.changes = (nn.Linear(window * channels, 64) for _ in range(2))
+        self.cued = nn.Linear(3 * vectors + 2 * channels, 64)
+        self.early, self.slow, self.late = (
+            Blocks(TCN_SIZES[name]) for name in ("dilations", "slow", "late")
+        )
+        self.head, self.neighbours = nn.Linear(64, 19 + 7), nn.Linear(64, 8 * len(NEIGHBOURS))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        lengths = (frames.unflatten(2, (-1, 3)) * 1.1 + 0.1).norm(dim=3)
+        changes, cues = frames.diff(dim=1, prepend=frames[:, :1]), self.cues(frames, lengths)
+        if self.training:
+            kept, own = _kept(frames, frames.shape[2], 0.3), _kept(frames, lengths.shape[2], 0.3)
+            frames, changes = frames * kept, changes * kept
+            cues = cues * torch.cat([own, kept, own, kept, own], dim=2)
+        shape = (len(frames), frames.shape[1] // self.stride, -1)
+        values = self.stem(frames.reshape(shape)) + self.changes(3 * changes.reshape(shape))
+        values = self.early(values + self.cued(cues)).unflatten(1, (-1, 8))
+        pooled = _normalised(values).mean(2)
+        added = self.slow(pooled) - pooled
+        added = added * _kept(added, 1, 0.25) if self.training else added
+        values = _normalised(self.late((values + added[:, :, None]).flatten(1, 2)))
         logits = self.head(values)
         return torch.cat([logits, self.neighbours(values)], dim=2) if self.training else logits
+
+    def cues(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        signals = torch.cat([frames, lengths], dim=2)
+        moves = signals.diff(dim=1, prepend=signals[:, :1]).abs()
+        means, moves = (x.unflatten(1, (-1, self.stride)).mean(2) for x in (signals, moves))
+        sums = functional.pad(means, (0, 0, 41, 40)).cumsum(1)
+        drift = 10 * (means - (sums[:, 81:] - sums[:, :-81]) / 81)
+        slow, fast = 0.5 * drift.sign() * drift.abs().log1p(), 0.7 * ((10 * moves).log1p() - 1)
+        return torch.cat([means[..., frames.shape[2] :], slow, fast], dim=2)
+
+
+def _normalised(values: Tensor) -> Tensor:
+    return functional.rms_norm(values, (64,), eps=1e-5)
+
+
+def _kept(like: Tensor, width: int, rate: float) -> Tensor:
+    return functional.dropout(like.new_ones(len(like), 1, width), rate)
 
 
 def optimizers(model: nn.Module) -> list[torch.optim.Optimizer]:
@@ -119,10 +157,7 @@ def tcn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) ->
     turns = torch.linalg.matrix_exp(angles - angles.mT)
     frames = (frames.view(runs, -1, 3) @ turns).view(frames.shape)
     gain, offset = torch.randn(2, runs, 1, pool.shape[1], device=device)
-    kept = torch.rand_like(gain) > strengths.channel_dropout
-    frames = torch.addcmul(
-        strengths.offset * offset * kept, frames, (1 + strengths.gain * gain) * kept
-    )
+    frames = torch.addcmul(strengths.offset * offset, frames, 1 + strengths.gain * gain)
     attributes, classes, neighbours = model(frames).split([19, 7, 8 * len(NEIGHBOURS)], dim=2)
     guesses = (classes.reshape(-1, 7), neighbours.reshape(-1, 8))
     labels = (torch.zeros(len(logits), dtype=torch.long, device=device) for logits in guesses)

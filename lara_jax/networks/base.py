@@ -67,6 +67,10 @@ class Encoder(nnx.Module, abc.ABC):
 
     def windows(self, values: Array) -> Array:
         """Cuts `[batch, time, ...]` into `[batch, windows, window, ...]`."""
+        if self.window == self.stride:
+            windows = self.count_windows(values.shape[1])
+            whole = jax.lax.slice_in_dim(values, 0, windows * self.window, axis=1)
+            return whole.reshape(values.shape[0], windows, self.window, *values.shape[2:])
         firsts = self.stride * jnp.arange(self.count_windows(values.shape[1]))
         return jnp.take(values, firsts[:, None] + jnp.arange(self.window)[None], 1, mode="clip")
 

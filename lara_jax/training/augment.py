@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.spatial.transform import Rotation
 
+from lara_jax.networks.cpu.stored import stored
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
 
 
@@ -57,9 +58,9 @@ def augment(
         angles = strengths.rotation * jax.random.normal(turn, (len(frames), 3), frames.dtype)
         frames = rotate(frames, Rotation.from_rotvec(angles).as_matrix(), geometry)
     if strengths.gain:
-        frames *= 1 + strengths.gain * jax.random.normal(gain, each_channel, frames.dtype)
+        frames *= stored(1 + strengths.gain * jax.random.normal(gain, each_channel, frames.dtype))
     if strengths.offset:
-        frames += strengths.offset * jax.random.normal(offset, each_channel, frames.dtype)
+        frames += stored(strengths.offset * jax.random.normal(offset, each_channel, frames.dtype))
     if strengths.channel_dropout:
         frames = jnp.where(
             jax.random.bernoulli(drop, strengths.channel_dropout, each_channel), 0, frames

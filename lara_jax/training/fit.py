@@ -46,11 +46,15 @@ def fit(
     spec = plan.derive_spec(config, dataset)
     spec = continued_spec(init.model.spec, spec) if init else spec
     run, trainer = begin_run(config, spec, dataset), Trainer(config, spec, dataset)
-    state = jax.jit(trainer.initial_state)()
+    state, swap = jax.jit(trainer.initial_state)(), False
     if init:
         state = warm_state(state, spec, init.model)
+        if init.model.held_out and init.run.trained_with(dataset.split("validation")):
+            # Each of its two networks goes on, so that one still has not seen these recordings.
+            swap, final = True, state.held_out and (state.weights, state.others)
+            state = warm_state(state, spec, init.model.held_out)._replace(held_out=final)
         run = dataclasses.replace(run, seen=[*init.run.seen, *run.seen])
-    for progress in trainer.run(state, []):
+    for progress in trainer.run(state, [], swap):
         if progress.model:
             arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
     model = Model.from_arrays(spec, arrays)

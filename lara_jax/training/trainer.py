@@ -77,8 +77,12 @@ class Trainer:
         state = self.recipe.initial_state(network)
         return _with_held_out(state) if self._updates.held_out < self._updates.total else state
 
-    def run(self, state: TrainState, history: History) -> Generator[Progress]:
-        """Updates the state until the run is finished, and appends to `history`."""
+    def run(self, state: TrainState, history: History, swap: bool = False) -> Generator[Progress]:
+        """Updates the state until the run is finished, and appends to `history`.
+
+        Args:
+          swap: whether the final fit starts from the state's `held_out`, not from the weights.
+        """
         state, done = replicate(state), int(state.updates)
         train_step, losses = make_step(self._graph, self.recipe), list[jax.Array]()
         hidden, (total, held_out, every) = None if hosts.is_first() else True, self._updates
@@ -104,7 +108,8 @@ class Trainer:
                     kept = model if self.keeps_latest or not _since_best(history) else None
                 if done == held_out < total:
                     _log.info("the final fit also learns from the validation recordings")
-                    state = _with_held_out(state)
+                    weights, others = state.held_out if swap else (state.weights, state.others)
+                    state = _with_held_out(state)._replace(weights=weights, others=others)
                 elif done == total > held_out:
                     kept = self._model(state.weights, state.others)
                     kept = dataclasses.replace(kept, held_out=self._model(*state.held_out))

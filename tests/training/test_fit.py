@@ -66,6 +66,13 @@ def test_a_prediction_carries_its_posteriors(recognizer, recordings):
     np.testing.assert_array_equal(activities(prediction)[prediction.centres.astype(int)], likeliest)
 
 
+def test_training_further_keeps_a_network_that_never_saw_the_validation(recognizer, recordings):
+    again = lara_jax.fit(recordings[:5], tiny("tcn", learning_rate=1e-9), init=recognizer)
+    before, after = recognizer.model.arrays(), again.model.arrays()
+    for name in before:
+        np.testing.assert_allclose(after[name], before[name], atol=1e-5, err_msg=name)
+
+
 def test_init_starts_from_the_earlier_weights_and_takes_new_classes(recognizer, recordings):
     frames, names = recordings[5].frames, [*recordings[5].class_names, None]
     labels = [names[label] for label in recordings[5].classes[:750]] + ["a new one"] * 50

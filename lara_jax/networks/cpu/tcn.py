@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from lara_jax.networks.base import resized
 from lara_jax.networks.cpu.product import product, transposed
+from lara_jax.networks.cpu.stored import stored
 from lara_jax.networks.cues import GAPS
 from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, Kept, normalise
 from lara_jax.padding import ceil_div
@@ -26,7 +27,7 @@ def encode(
     stretches: Int[Array, "batch time"],
     key: PRNGKeyArray | None,
 ) -> Float[Array, "batch windows width"]:
-    kept, places = tcn.kept(frames, key), tcn.window_stretches(stretches)
+    kept, places = stored((tcn.kept(frames, key), tcn.window_stretches(stretches)))
     frames, cues = tcn.inputs(frames, stretches, places, kept)
     values = _embed(tcn, frames, stretches)
     if cues is not None:
@@ -95,7 +96,7 @@ def _slowly(tcn: TCN, values: Columns, places: Places, kept: Kept) -> Columns:
     member = places == places[:, :1]
     rows = resized(transposed(values).reshape(batch, windows, width), count * size)
     groups = jnp.where(member, rows.reshape(-1, size, width), 0)
-    pooled = mixed = transposed(functools.reduce(jnp.add, jnp.unstack(groups, axis=1)) / size)
+    pooled = mixed = transposed(groups.mean(axis=1))
     firsts = places[:, 0].reshape(batch, count)
     for number, block in enumerate(tcn.slow, start=len(tcn.blocks)):
         mixed += _update(block, mixed, firsts, kept.blocks[number])
@@ -110,7 +111,7 @@ def _embed(tcn: TCN, frames: Array, stretches: Array) -> Float[Array, "width win
     """Changes are linear in the frames, so one kernel does the work of both layers."""
     _, time, channels = frames.shape
     windows = tcn.count_windows(time)
-    rows = frames[:, : tcn.span(windows)] if tcn.window == tcn.stride else tcn.windows(frames)
+    rows = tcn.windows(frames)
     firsts = tcn.stride * jnp.arange(windows, dtype=jnp.int32)
     befores = jnp.maximum(firsts - 1, 0)
     befores = jnp.where(stretches[:, befores] == stretches[:, firsts], befores[None], firsts[None])
