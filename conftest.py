@@ -57,6 +57,16 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def packer():
+    """A tiny TCN for `tests.wearers`, with the class `other`."""
+    from lara_jax import fit
+    from tests.support import tiny
+    from tests.wearers import shift
+
+    return fit([shift(seed) for seed in range(1, 6)], tiny("tcn", other=True, steps=200))
+
+
+@pytest.fixture(scope="session")
 def trained(tmp_path_factory, folder):
     """The workdir of a tiny TCN, evaluated with every experiment."""
     from lara_jax.app.evaluate import evaluate

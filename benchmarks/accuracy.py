@@ -20,7 +20,7 @@ Run = dict[str, Any]
 """What `metrics.json` holds, with the `seconds` and `gib` that training took."""
 
 # The tCNN's window and stride for each.
-_DATA = {
+DATA = {
     "hugadb": (128, 16),
     "salads": (32, 2),
     "uw_iom": (32, 2),
@@ -41,17 +41,17 @@ _COMMON = 0.01
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help=f"holds the folders {', '.join(_DATA)}")
+    parser.add_argument("root", type=Path, help=f"holds the folders {', '.join(DATA)}")
     parser.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
     parser.add_argument("--models", nargs="+", choices=_MODELS, default=list(_MODELS))
-    parser.add_argument("--data", nargs="+", choices=_DATA, default=list(_DATA))
+    parser.add_argument("--data", nargs="+", choices=DATA, default=list(DATA))
     parser.add_argument("--seeds", type=int, default=3)
     flags = parser.parse_args()
     for model in flags.models:
         columns = {}
         for name in flags.data:
-            folds = list(_folds(flags.root / name, flags.workdir / "folds" / name))
-            settings, root = _MODELS[model](*_DATA[name]), flags.workdir / model / name
+            folds = list(folds_of(flags.root / name, flags.workdir / "folds" / name))
+            settings, root = _MODELS[model](*DATA[name]), flags.workdir / model / name
             columns[name] = [
                 [
                     _run(settings, seed, data, root / f"{data.name}_seed{seed}", model == "live")
@@ -59,10 +59,11 @@ def main() -> None:
                 ]
                 for seed in range(flags.seeds)
             ]
-        print(_table(model, columns), end="\n\n", flush=True)
+        cells = {name: _cells(seeds) for name, seeds in columns.items()}
+        print(markdown(model, cells), end="\n\n", flush=True)
 
 
-def _folds(data: Path, scratch: Path) -> Iterator[Path]:
+def folds_of(data: Path, scratch: Path) -> Iterator[Path]:
     """A copy of the folder for each split under `protocol`, or else the folder."""
     splits = sorted(data.glob("protocol/recordings_*.csv"))
     for split in splits:
@@ -86,10 +87,9 @@ def _run(settings: Sequence[str], seed: int, data: Path, workdir: Path, live: bo
     return json.loads(result.read_text())
 
 
-def _table(model: str, columns: Mapping[str, Sequence[Sequence[Run]]]) -> str:
-    cells = {name: _cells(seeds) for name, seeds in columns.items()}
+def markdown(corner: str, cells: Mapping[str, Mapping[str, str]]) -> str:
     rows = dict.fromkeys(row for column in cells.values() for row in column)
-    lines = [[model, *cells], ["---", *["--:"] * len(cells)]]
+    lines = [[corner, *cells], ["---", *["--:"] * len(cells)]]
     lines += [[row, *(column.get(row, "") for column in cells.values())] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -114,6 +114,11 @@ def _cells(seeds: Sequence[Sequence[Run]]) -> dict[str, str]:
         "edit": of("edit"),
         "calibration error": of("calibration_error"),
         "lowest recall": _lowest_recall(runs),
+        "misplaced time": of("misplaced_time"),
+        "segments for each true one": spread(
+            lambda run: run["study"]["segments"] / run["study"]["true_segments"]
+        ),
+        "work that is unknown": spread(lambda run: run["study"]["unknown_time"]),
         "`gdap`: frame accuracy": of("frame_accuracy", "gdap"),
         "`gdap`: edit": of("edit", "gdap"),
         "default decoder": ", ".join(

@@ -181,7 +181,14 @@ def decoders(scratch: Path) -> list[Row]:
         windows = Observations(test.logits, test.starts)
         for name in fitted.names:
             fitted[name].decode(windows, test.steps, 0.0)
-        outputs = Outputs(test, test.classes, np.empty((82_000, 0), np.uint8), [frames], "abcdefg")
+        outputs = Outputs(
+            test,
+            test.classes,
+            np.empty((82_000, 0), np.uint8),
+            test.classes < 0,
+            [frames],
+            "abcdefg",
+        )
         experiments.step_noise(fitted, outputs)
 
     return [

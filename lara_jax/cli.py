@@ -95,6 +95,14 @@ _COMMANDS = {
             "decoder": _Flag(_TEXT, "by default the best on the validation split"),
             "rate-hz": _Flag(flags.FloatParser(), "the files' rate, if nothing else gives it"),
             "step-error": _Flag(flags.FloatParser(), "the share of wrong steps; else estimated"),
+            "screen": _Flag(_SWITCH, "compare the input with the training data", True),
+            "spot-checks": _Flag(
+                flags.IntegerParser(0, 100_000), "moments for a person to name", 0
+            ),
+            "groups": _Flag(_PATH, "a CSV file that groups the activities: class,group"),
+            "compare": _Flag(_TEXT, "person, recording, date or a column of recordings.csv"),
+            "cycle": _Flag(_TEXT, "the activity or step that starts a cycle; else it is found"),
+            "anonymous": _Flag(_SWITCH, "number people and recordings in the study", False),
         },
         "FILE...",
     ),

@@ -30,7 +30,10 @@ _POSITIVE = (
     *("eval_every", "memory_gib", "shares", "filters", "units", "width"),
 )
 _DERIVED = ("window", "stride", "run_length")
-_BELOW_ONE = ("dropout", "input_dropout", "final_fit", "augment.channel_dropout")
+_BELOW_ONE = (
+    *("dropout", "input_dropout", "final_fit"),
+    *("augment.channel_dropout", "augment.sensor_dropout"),
+)
 
 
 def defaults() -> ConfigDict:
@@ -44,6 +47,7 @@ def defaults() -> ConfigDict:
             "window": config_dict.FieldReference(200),
             "stride": config_dict.FieldReference(25),
             "labels": "majority",
+            "other": False,
             "scaling": "range",
             "codebook": "",
             "network": config_dict.FieldReference("tcnn", field_type=object),
@@ -63,6 +67,7 @@ def defaults() -> ConfigDict:
                 "gain": 0.0,
                 "offset": 0.0,
                 "channel_dropout": 0.0,
+                "sensor_dropout": 0.0,
                 "rotation": 0.0,
                 "speed": 0.0,
             },

@@ -61,11 +61,16 @@ def segment_scores(recordings: Iterable[tuple[Labels, Labels]]) -> list[float]:
     for truth, predicted in recordings:
         if (truth >= 0).any():
             true, found = runs(truth[truth >= 0]), runs(predicted[truth >= 0])
-            overlaps = _best_overlaps(true, found)
+            overlaps = best_overlaps(true, found)
             hits += [(overlaps >= percent / 100).sum() for percent in OVERLAPS]
             segments += len(true[0]) + len(found[0])
             edits.append(1 - _edit_distance(true[2], found[2]) / max(len(true[0]), len(found[0])))
     return [*(2 * hits / max(segments, 1)).tolist(), float(np.mean(edits or [0]))]
+
+
+def misplaced(matrix: Float[np.ndarray, "truth predicted"] | Confusion) -> float:
+    """Half the sum of the absolute errors of the classes' shares."""
+    return float(np.abs(matrix.sum(axis=0) - matrix.sum(axis=1)).sum() / 2 / matrix.sum())
 
 
 def calibration_error(
@@ -93,7 +98,7 @@ def information(counts: Int[np.ndarray, "steps classes"]) -> tuple[float, float,
     return classes, given, classes - given
 
 
-def _best_overlaps(true: tuple[np.ndarray, ...], found: tuple[np.ndarray, ...]) -> np.ndarray:
+def best_overlaps(true: tuple[np.ndarray, ...], found: tuple[np.ndarray, ...]) -> np.ndarray:
     """For each true segment, the best intersection over union of the found ones that prefer it."""
     cuts = np.union1d(true[0], found[0])
     in_true, in_found = (

@@ -17,6 +17,9 @@ from lara_jax.evaluation.scores import Scores
 from lara_jax.evaluation.scoring import score
 from lara_jax.model import Model
 from lara_jax.run import Run
+from lara_jax.screening.profile import Profile
+from lara_jax.screening.screen import screen_whole
+from lara_jax.screening.watch import screen_causally
 from lara_jax.segments import Prediction, to_prediction
 from lara_jax.store.workdir import Workdir
 from lara_jax.stream import Stream
@@ -43,6 +46,7 @@ class Recognizer:
     model: Model
     decoders: Decoders
     run: Run = dataclasses.field(default_factory=Run)
+    profile: Profile | None = None
 
     @classmethod
     def load(cls, workdir: str | os.PathLike[str]) -> Self:
@@ -50,7 +54,9 @@ class Recognizer:
         directory = Workdir(workdir)
         spec, run = directory.read_run()
         model, identity = directory.read_model(spec)
-        return cls(model, directory.read_decoders(spec, identity), run)
+        return cls(
+            model, directory.read_decoders(spec, identity), run, directory.read_profile(spec)
+        )
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Writes a workdir, into a new or empty directory or over what `save` wrote before."""
@@ -59,12 +65,13 @@ class Recognizer:
             workdir.check_new()
         with workdir.locked():
             workdir.write_decoders(self.decoders, workdir.write_model(self.model))
+            workdir.write_profile(self.profile)
             workdir.write_run(self.model.spec, self.run)
 
     def evaluate(self, recordings: Recording | Iterable[Recording]) -> Scores:
         """Scores every decoder on labelled recordings. `notes` names any that shaped the model."""
         dataset, spec = Dataset.of(recordings, "test"), self.model.spec
-        outputs = run_split(self.model, dataset, "test", self.step_names)
+        outputs = run_split(self.model, dataset, "test", self.step_names, self.profile)
         if outputs is None or (outputs.classes < 0).all():
             raise InputError(f"the recordings have no labelled window of {spec.window} frames")
         scores, caveats = score(spec, self.decoders, outputs), self.run.caveats(dataset.summaries)
@@ -101,30 +108,52 @@ class Recognizer:
         decoder: str | None = None,
         step_error: float | None = None,
         causal: bool = False,
+        screen: bool = True,
     ) -> Prediction:
-        """Segments that cover every frame. Those in a gap of the signal have no activity.
+        """Segments that cover every frame. Gaps and unknown signals have no activity.
 
         Args:
           steps: a `Recording`'s own, by default.
           decoder: by default the best on the validation split, with steps if there are any.
           step_error: the share of steps that are wrong; estimated by default.
           causal: whether the decoder sees no later window, as in `stream`.
+          screen: whether to compare the frames with the training data.
         """
         spec, recording = self.model.spec, self._recording(frames)
         if not len(windows := place_windows(spec, recording)):
             cause = "has too little signal" if windows.grid.gaps else "is too short"
             raise InputError(f"{recording.name} {cause} for a window of {spec.window} frames")
+        profile = self.profile if screen else None
+        screening = (
+            screen_causally(profile, windows)
+            if causal and profile
+            else screen_whole(profile, windows)
+        )
+        if screening.misfit:
+            raise InputError(
+                f"{recording.name} is unlike all the training data: {screening.misfit}"
+            )
+        for note in screening.notes:
+            _log.warning("%s: %s", recording.name, note)
         for note in (*recording.notes, *windows.grid.notes):
             _log.info("%s: %s", recording.name, note)
         recording, reported = self._with_steps(recording, steps, windows)
-        logits = self.model.logits(windows.grid.stretches)
+        logits = self.model.logits(screening.stretches)
         observed = Observations(logits, windows.starts)
         decoded = self.decoders.decode(observed, reported, decoder, step_error, causal)
-        return to_prediction(spec, recording, windows, logits, decoded, self.step_names)
+        return to_prediction(spec, recording, windows, logits, decoded, self.step_names, screening)
 
-    def stream(self, decoder: str | None = None, step_error: float | None = None) -> Stream:
+    def stream(
+        self, decoder: str | None = None, step_error: float | None = None, screen: bool = True
+    ) -> Stream:
         """Starts a live recording. Its output is that of `predict(..., causal=True)`."""
-        return Stream(self.model, self.decoders.for_streams(), decoder, step_error)
+        return Stream(
+            self.model,
+            self.decoders.for_streams(),
+            decoder,
+            step_error,
+            self.profile if screen else None,
+        )
 
     def _recording(self, frames: ArrayLike | Recording) -> Recording:
         if not isinstance(frames, Recording):

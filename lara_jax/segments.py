@@ -8,22 +8,27 @@ from jaxtyping import Float
 
 from lara_jax.decoders.decoder import Decoded
 from lara_jax.decoders.emissions import Logits
+from lara_jax.screening.screen import Screening
 from lara_jax.spec import ModelSpec
 from lara_jax.windows import Windows
 from tfds_lara import lara
 from tfds_lara.names import positions, translate
 from tfds_lara.recording import Recording
 
+NO_SIGNAL, UNKNOWN = "(no signal)", "(unknown)"
+
 
 class Segment(NamedTuple):
     """Frames with one activity and one step. `end_frame` is exclusive.
 
     Attributes:
-      activity: None in a gap of the signal, and between gaps that leave no room for a window.
+      activity: None in a gap of the signal, between gaps that leave no room for a window, and
+        where it is `unknown`.
       confidence: the decoder's mean probability of the activity.
       attributes: the names that hold in the activity's likeliest vector of the codebook.
       step: the reported step, or else the inferred one.
       start, end: seconds on the recording's clock or from its start; None if the rate is unknown.
+      unknown: whether the model has seen nothing like the signal.
     """
 
     start_frame: int
@@ -34,6 +39,12 @@ class Segment(NamedTuple):
     step: str | None = None
     start: float | None = None
     end: float | None = None
+    unknown: bool = False
+
+    @property
+    def name(self) -> str:
+        """The activity, or why there is none."""
+        return self.activity or (UNKNOWN if self.unknown else NO_SIGNAL)
 
 
 class Prediction(list[Segment]):
@@ -42,6 +53,7 @@ class Prediction(list[Segment]):
     Attributes:
       posteriors: each window's probability of each class, in the order of `class_names`.
       centres: the frame, or the point between two, in the middle of each window.
+      notes: what was converted, repaired or done without.
     """
 
     def __init__(
@@ -49,9 +61,10 @@ class Prediction(list[Segment]):
         segments: Iterable[Segment],
         posteriors: Float[np.ndarray, "windows classes"],
         centres: Float[np.ndarray, " windows"],
+        notes: Sequence[str] = (),
     ) -> None:
         super().__init__(segments)
-        self.posteriors, self.centres = posteriors, centres
+        self.posteriors, self.centres, self.notes = posteriors, centres, notes
 
 
 def to_prediction(
@@ -61,11 +74,15 @@ def to_prediction(
     logits: Logits,
     decoded: Decoded,
     step_names: Sequence[str],
+    screening: Screening,
 ) -> Prediction:
     firsts = windows.borders().first_rows(decoded.shifts)
     nearest = np.searchsorted(firsts, np.arange(len(windows.covered)), "right") - 1
-    classes = np.where(windows.covered, decoded.classes[nearest], -1)
-    steps, names = _steps(recording, decoded.steps[nearest], step_names)
+    classes = np.where(
+        windows.covered, np.where(screening.unknown, -2, decoded.classes)[nearest], -1
+    )
+    inferred = np.where(screening.unknown, -1, decoded.steps)
+    steps, names = _steps(recording, inferred[nearest], step_names)
     changes = (classes[1:] != classes[:-1]) | (steps[1:] != steps[:-1])
     changes[[stretch.rows.start - 1 for stretch in windows.grid.stretches[1:]]] = True
     starts = np.flatnonzero(np.append(True, changes))
@@ -77,12 +94,14 @@ def to_prediction(
     def segment(start: int, end: int, confidence: float, span: Sequence[float | None]) -> Segment:
         label, step = classes[start], names[steps[start]]
         if label < 0:
-            return Segment(start, end, None, 0.0, (), step, *span)
+            return Segment(start, end, None, 0.0, (), step, span[0], span[1], bool(label == -2))
         own = likeliest_attributes(spec, label, logits, slice(nearest[start], nearest[end - 1] + 1))
-        return Segment(start, end, spec.class_names[label], min(confidence, 1.0), own, step, *span)
+        return Segment(
+            start, end, spec.class_names[label], min(confidence, 1.0), own, step, span[0], span[1]
+        )
 
     segments = map(segment, starts.tolist(), ends.tolist(), confidences.tolist(), times)
-    return Prediction(segments, decoded.posteriors, windows.centres)
+    return Prediction(segments, decoded.posteriors, windows.centres, screening.notes)
 
 
 def likeliest_attributes(

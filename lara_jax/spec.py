@@ -13,6 +13,7 @@ from lara_jax.decoders.codebook import Codebook
 from lara_jax.networks import ENCODERS, Network
 from lara_jax.networks.own import Own
 from tfds_lara.errors import InputError
+from tfds_lara.stand_ins import Spares
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,8 @@ class ModelSpec:
       bound: if given, scaled values stay within this of 0.
       labels: how frames' labels become a window's: `majority`, `centre` or `authors`.
       untrained: the classes that had no training frames.
+      other: whether the last class is `other`, learnt from the time between labels.
+      sensors: groups of channels. It was trained to do without any one, which then is `offset`.
     """
 
     network: str
@@ -46,6 +49,8 @@ class ModelSpec:
     labels: str = "majority"
     untrained: Sequence[str] = ()
     bound: float | None = None
+    sensors: Sequence[Sequence[int]] = ()
+    other: bool = False
 
     @property
     def window(self) -> int:
@@ -55,11 +60,15 @@ class ModelSpec:
     def stride(self) -> int:
         return int(self.settings["stride"])
 
+    @property
+    def spares(self) -> Spares | None:
+        return Spares(self.sensors, self.offset) if self.sensors else None
+
     @functools.cached_property
     def codebook(self) -> Codebook:
         codes = np.array(self.codes, np.int32)
         trained = np.array([name not in self.untrained for name in self.class_names])
-        return Codebook(codes[:, 0], codes[:, 1:], trained)
+        return Codebook(codes[:, 0], codes[:, 1:], trained, self.other)
 
     def scaled(
         self, frames: Float[np.ndarray, "*time channels"]

@@ -13,6 +13,8 @@ from lara_jax.decoders.emissions import Logits
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.model import Model
 from lara_jax.networks.live import start_live
+from lara_jax.screening.profile import Profile
+from lara_jax.screening.watch import Watch
 from lara_jax.segments import likeliest_attributes
 from lara_jax.windows import centres
 from tfds_lara.names import positions
@@ -23,10 +25,13 @@ _FRAME = operator.itemgetter(0)
 
 
 class Activity(NamedTuple):
-    """The result for the window whose centre is `frame`, counted from the stream's start."""
+    """The result for the window whose centre is `frame`, counted from the stream's start.
+
+    `activity` is None where the model has seen nothing like the signal.
+    """
 
     frame: int
-    activity: str
+    activity: str | None
     confidence: float
     attributes: tuple[str, ...]
     step: str | None
@@ -45,8 +50,14 @@ class Stream:
     """
 
     def __init__(
-        self, model: Model, decoders: Decoders, decoder: str | None, step_error: float | None
+        self,
+        model: Model,
+        decoders: Decoders,
+        decoder: str | None,
+        step_error: float | None,
+        profile: Profile | None = None,
     ) -> None:
+        self._profile = profile
         self._model, self._step_names, self._step_error = model, decoders.step_names, step_error
         spec, ahead = model.spec, model.network.encoder.context[1]
         self.delay_frames, self.unknown_steps = spec.window // 2 + ahead * spec.stride, 0
@@ -61,7 +72,7 @@ class Stream:
             self.push(np.tile(spec.offset, (spec.window, 1)))
             self.flush()
         self._decoder = self._step_free
-        self.regridder = Regridder(len(spec.channels), spec.rate_hz, spec.rate_hz)
+        self.regridder = Regridder(len(spec.channels), spec.rate_hz, spec.rate_hz, spec.spares)
 
     def set_step(self, step: str | None, frame: int | None = None) -> None:
         """Reports a step. It holds from `frame`, by default the next one, until the next report."""
@@ -71,7 +82,7 @@ class Stream:
     def set_rate(self, rate_hz: float) -> list[Activity]:
         """Says that the frames from now on come at this rate. Like `flush`, it marks a gap."""
         spec, results, before = self._model.spec, self.flush(), self.regridder
-        self.regridder = Regridder(len(spec.channels), rate_hz, spec.rate_hz)
+        self.regridder = Regridder(len(spec.channels), rate_hz, spec.rate_hz, spec.spares)
         for count in ("received", "bridged", "gaps"):
             setattr(self.regridder, count, getattr(before, count))
         return results
@@ -94,20 +105,29 @@ class Stream:
     def _restart(self) -> None:
         self._live = start_live(self._model.network, len(self._model.spec.channels))
         self._belief = self._decoder.init()
-        self._positions, self._passed = np.empty(0), 0
+        self._watch = self._profile and Watch(self._profile)
+        self._positions, self._unknown, self._passed = np.empty(0), np.empty(0, bool), 0
 
     def _recognise(self, pieces: Iterable[Piece]) -> list[Activity]:
         spec, results = self._model.spec, []
         for piece in pieces:
-            logits = self._live.advance(spec.scaled(piece.frames), last=bool(piece.rows))
+            frames, unknown = piece.frames, np.zeros(len(piece.frames), bool)
+            if self._watch:
+                frames, unknown = self._watch.push(frames)
+            logits = self._live.advance(spec.scaled(frames), last=bool(piece.rows))
+            unknown = np.append(self._unknown, unknown)
             positions = np.append(self._positions, piece.positions)
             count = len(next(iter(logits.values())))
             for window, centre in enumerate(centres(spec, positions[self._passed :])[:count]):
                 own = {name: head[window : window + 1] for name, head in logits.items()}
-                results.append(self._decode(int(centre), own))
+                result = self._decode(int(centre), own)
+                if unknown[self._passed + window * spec.stride + spec.window // 2]:
+                    result = result._replace(activity=None, confidence=0.0, attributes=())
+                results.append(result)
             # With a stride longer than the window, the next window may start in a later piece.
             passed = self._passed + count * spec.stride
             self._positions, self._passed = positions[passed:], max(passed - len(positions), 0)
+            self._unknown = unknown[passed:]
             if piece.rows:
                 self._restart()
         return results

@@ -65,7 +65,7 @@ def place_windows(spec: ModelSpec, recording: Recording) -> Windows:
         raise InputError(
             f"{recording.name} has no sample rate: give it a rate_hz, or a time column"
         )
-    grid = regrid(recording, spec.channels, spec.rate_hz)
+    grid = regrid(recording, spec.channels, spec.rate_hz, spec.spares)
     middles, starts = [np.empty(0)], [np.empty(0, bool)]
     covered = np.zeros(len(recording.frames), bool)
     for stretch in grid.stretches:

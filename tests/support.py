@@ -20,7 +20,14 @@ STEPS = ("fetch", "pack")
 CHANNELS = ("acc_x", "acc_y", "acc_z", "constant")
 SPLITS = ("train", "train", "train", "validation", "validation", "test")
 TINY = {
-    "tcn": {"width": 16, "steps": 60, "batch_size": 256, "run_length": 64, "optimizer": "adamw"},
+    "tcn": {
+        "width": 16,
+        "steps": 60,
+        "batch_size": 256,
+        "run_length": 64,
+        "optimizer": "adamw",
+        "other": False,
+    },
     "tcnn_custom": {
         "window": 22,
         "stride": 3,

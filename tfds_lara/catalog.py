@@ -37,6 +37,7 @@ class Entry:
     Attributes:
       signals: one file, or those of a folder of sensors.
       states: the files that LARa's annotation tool saved for it in a folder `states`.
+      cells: its row of `recordings.csv`, by the columns' names.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Entry:
     split: str = ""
     settings: Settings = dataclasses.field(default_factory=Settings)
     states: tuple[File, ...] = ()
+    cells: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
         return str(self.signals[0]).rpartition("/")[0] if self.is_folder else str(self.signals[0])
@@ -272,7 +274,14 @@ def _read_index(
             recording_name(signal) if signal else name,
         )
         entry = Entry(
-            name, (signal,) if signal else sensors, directory, not signal, subject, split, settings
+            name,
+            (signal,) if signal else sensors,
+            directory,
+            not signal,
+            subject,
+            split,
+            settings,
+            cells={heading: own[row] for heading, own in zip(header.names, cells, strict=True)},
         )
         entry.files()
         return entry

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from tfds_lara.between_labels import with_other
 from tfds_lara.catalog import INDEX, OWN_RECORDINGS, SPLITS, Catalog, scan
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -50,6 +51,7 @@ def check(
         lines += [f"{listing(names, 3)}:", *(f"  {line}" for line in reading)]
     if not summaries:
         return lines, problems
+    between: Sequence[str] = ()
     if not problems:
         entries, ours = (
             {entry.name: entry for entry in catalog.entries},
@@ -57,7 +59,8 @@ def check(
         )
         try:
             dataset = Dataset(tuple(summaries), lambda name: read_entry(entries[name]), dealt=ours)
-            summaries = list(for_training(dataset, split_seed).summaries)
+            dataset = for_training(dataset, split_seed)
+            summaries, between = list(dataset.summaries), with_other(dataset).lines
             lines += [f"dealt into splits with seed {split_seed}"] * ours
         except InputError as error:
             problems += str(error).splitlines()
@@ -65,6 +68,7 @@ def check(
     lines += [f"attributes: {listing(summaries[0].attribute_names) or 'one for each class'}"]
     lines += [*describe_splits(summaries), "", *_recordings(summaries)]
     lines += _balance(summaries, "class") + _balance(summaries, "step")
+    lines += ["", *between] * bool(between)
     if warnings := list(_warnings(summaries, catalog)):
         lines += ["", *(f"note: {warning}" for warning in warnings)]
     return lines, problems

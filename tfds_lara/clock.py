@@ -51,6 +51,15 @@ class Clock:
             moment = moment.replace(tzinfo=None)
         return moment.isoformat(timespec="milliseconds")
 
+    def readable(self, seconds: float) -> tuple[str, str]:
+        """A time's date and its time of day, for people. Each is empty if it is not known."""
+        clock = dataclasses.replace(self, kind="dates with a time zone") if self.is_utc else self
+        if clock.kind == "seconds":
+            return "", ""
+        date, _, time = clock.format(seconds).rpartition("T")
+        zone = f" UTC{time[12:]}".removesuffix("+00:00") * self.is_utc
+        return date, time[:8] + zone
+
     def unjumped(self, stamps: Float[np.ndarray, " n"]) -> Float[np.ndarray, " n"]:
         """Times in `seconds` from stamps like the file's. A repeated hour goes by their order."""
         if not self.jumps:

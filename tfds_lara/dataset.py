@@ -55,7 +55,9 @@ class Dataset:
 
     def read(self, summary: Summary) -> Recording:
         """A model's labels may teach, but outside the training split they count as none."""
-        recording = self.load(summary.name)
+        recording = dataclasses.replace(
+            self.load(summary.name), between_labels=summary.between_labels
+        )
         if not summary.origins or recording.classes is None:
             return recording
         starts, kinds = np.transpose(summary.origins)

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from tfds_lara.names import column_key
 from tfds_lara.recording import Recording, match_columns
 from tfds_lara.regridder import LONGEST_JITTER, Piece, Regridder, longest_step, resampling
 from tfds_lara.spill import Frames, SpilledFrames, blocks_of
+from tfds_lara.stand_ins import Spares
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,9 +54,16 @@ class Grid:
         return [f"{what}: {count}" for what, count in counts.items() if count]
 
 
-def regrid(recording: Recording, channels: Sequence[str], rate_hz: float | None) -> Grid:
+def regrid(
+    recording: Recording,
+    channels: Sequence[str],
+    rate_hz: float | None,
+    spares: Spares | None = None,
+) -> Grid:
     """Picks `channels` by name, bridges short dropouts, splits at gaps and resamples."""
-    columns = match_columns(recording.channels, channels, recording.name, "channel")
+    absent = _absent(recording.channels, channels, spares)
+    present = [recording.channels[0] if at in absent else name for at, name in enumerate(channels)]
+    columns = match_columns(recording.channels, present, recording.name, "channel")
     length, in_order = len(recording.frames), columns == list(range(len(recording.channels)))
     rows = np.arange(length, dtype=float)
     whole = Stretch(slice(0, length), rows, recording.frames, 0, None if in_order else columns)
@@ -63,10 +72,11 @@ def regrid(recording: Recording, channels: Sequence[str], rate_hz: float | None)
     ticks = to_ticks(clock.seconds, own_hz) if clock and own_hz else rows
     blocks = blocks_of(length)
     as_wanted = resampling(own_hz, rate_hz) == 1 and np.array_equal(ticks, rows)
-    if as_wanted and all(np.isfinite(whole[block]).all() for block in blocks):
+    if as_wanted and not absent and all(np.isfinite(whole[block]).all() for block in blocks):
         return Grid((whole,))
 
-    regridder = Regridder(len(columns), own_hz, rate_hz)
+    regridder = Regridder(len(columns), own_hz, rate_hz, spares)
+    lacking = np.isin(range(len(channels)), absent)
     positions: list[np.ndarray] = []
     places: list[tuple[slice, np.ndarray]] = []
 
@@ -81,7 +91,8 @@ def regrid(recording: Recording, channels: Sequence[str], rate_hz: float | None)
     def frames() -> Iterator[np.ndarray]:
         yield whole[:0]
         for block in blocks:
-            yield from noted(regridder.push(whole[block], ticks[block]))
+            values = np.where(lacking, np.float32(np.nan), whole[block]) if absent else whole[block]
+            yield from noted(regridder.push(values, ticks[block]))
         yield from noted(regridder.flush())
 
     spilled = isinstance(recording.frames, SpilledFrames)
@@ -89,6 +100,13 @@ def regrid(recording: Recording, channels: Sequence[str], rate_hz: float | None)
     offsets = np.cumsum([0, *(len(own) for _, own in places)]).tolist()
     stretches = (Stretch(*place, source, at) for place, at in zip(places, offsets, strict=False))
     return Grid(tuple(stretches), regridder.bridged, regridder.gaps)
+
+
+def _absent(found: Sequence[str], wanted: Sequence[str], spares: Spares | None) -> list[int]:
+    """The wanted channels that are not found, if they are of one sensor that can be spared."""
+    keys = set(map(column_key, found))
+    absent = [at for at, name in enumerate(wanted) if column_key(name) not in keys]
+    return absent if spares and any(set(absent) <= set(own) for own in spares.sensors) else []
 
 
 def to_ticks(seconds: Float[np.ndarray, " rows"], rate_hz: float) -> Float[np.ndarray, " rows"]:

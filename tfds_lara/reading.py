@@ -50,7 +50,10 @@ def read_entry(
         recording = annotations.add_cycles(recording, marked, settings, told)
     if labels and (file := entry.beside("labels")):
         recording = _add_labels(recording, entry, file, told)
-    return dataclasses.replace(recording, name=entry.name, subject=entry.subject)
+    between = settings.between_labels or ""
+    return dataclasses.replace(
+        recording, name=entry.name, subject=entry.subject, between_labels=between
+    )
 
 
 def read_labelled(entry: Entry) -> Recording:

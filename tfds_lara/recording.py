@@ -18,6 +18,8 @@ from tfds_lara.spill import Frames
 
 # Who gave a frame its label. In a corrected row of a prediction, the attributes are the model's.
 PERSON, CORRECTED, MODEL = range(3)
+# The class of time that a person looked at and gave no class.
+OTHER = "other"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -33,6 +35,7 @@ class Recording:
       cycle_starts: the frames at which a scanner's log starts a cycle.
       modality: `mocap`, `mbientlab` or `motionminers` for LARa's formats, else empty.
       notes: what reading passed over.
+      between_labels: `other` or `unchecked`, if it is known what the unlabelled frames are.
     """
 
     name: str
@@ -52,6 +55,7 @@ class Recording:
     origins: UInt8[np.ndarray, " time"] | None = None
     cycle_starts: Int[np.ndarray, " cycles"] | None = None
     skeleton: Skeleton | None = None
+    between_labels: str = ""
 
     @classmethod
     def from_arrays(

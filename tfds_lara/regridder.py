@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from tfds_lara.errors import InputError
+from tfds_lara.stand_ins import Spares, StandIns
 
 LONGEST_BRIDGE_SECONDS = 0.5
 # A dropped sample doubles the step between two stamps; jitter stays below that.
@@ -48,14 +49,22 @@ def resampling(rate_hz: float | None, wanted_hz: float | None) -> Fraction:
 class Regridder:
     """Bridges short dropouts, ends a stretch at a long one, and resamples.
 
-    A row is a dropout if a value is not finite. A tick is one period of the rows' own rate.
+    A row is a dropout if a value is not finite. With `spares`, a long dropout of one sensor ends
+    no stretch. A tick is one period of the rows' own rate.
 
     Attributes:
       bridged, gaps: how many short and long dropouts there were.
     """
 
-    def __init__(self, channels: int, rate_hz: float | None, wanted_hz: float | None) -> None:
+    def __init__(
+        self,
+        channels: int,
+        rate_hz: float | None,
+        wanted_hz: float | None,
+        spares: Spares | None = None,
+    ) -> None:
         self._ratio, self._limit = resampling(rate_hz, wanted_hz), longest_step(rate_hz)
+        self._stand_ins = spares and StandIns(spares, int(self._limit) - 1)
         self.received = self.bridged = self.gaps = 0
         self._nothing = np.empty((0, channels), np.float32)
         self._restart()
@@ -73,6 +82,7 @@ class Regridder:
         """Takes rows at these ticks, by default one after another."""
         if not len(frames):
             return []
+        frames = self._stand_ins.fill(frames) if self._stand_ins else frames
         ticks = self._tick + 1 + np.arange(len(frames)) if ticks is None else ticks
         if self._whole_tick is None:
             self._whole_tick = ticks[0] - 1

@@ -68,6 +68,7 @@ class Settings:
     attribute_columns: tuple[str, ...] = _field(_names, "names", default=())
     labels_subject: str | None = _field(str, "a name")
     labels_offset: float = _field(_number, "a number of seconds", default=0.0)
+    between_labels: str | None = _one_of(other="other", unchecked="unchecked")
     steps_file: str | None = _field(str, "a name")
     step_column: str | None = _field(str, "a name")
     cycles_file: str | None = _field(str, "a name")

@@ -49,6 +49,7 @@ class Summary:
     origins: Sequence[Sequence[int]] = ()
     part_of: str = ""
     segments: int = 0
+    between_labels: str = ""
 
     @property
     def digest(self) -> str:
@@ -59,6 +60,7 @@ class Summary:
             self.rate_hz,
             [list(run) for run in self.origins],
             [*map(value_key, names)],
+            *filter(None, [self.between_labels]),
         )
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
@@ -105,6 +107,7 @@ def summarise(recording: Recording, split: str) -> Summary:
         notes=[*recording.notes, *grid.notes],
         checksum=checksum,
         segments=int(((np.diff(classes, prepend=-1) != 0) & (classes >= 0)).sum()),
+        between_labels=recording.between_labels,
     )
 
 

@@ -5,13 +5,12 @@ a coarse sensor, come in all sizes up to the largest.
 """
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tfds_lara.columns import AXES, words
+from tfds_lara.channels import devices
 from tfds_lara.names import listing
 from tfds_lara.recording import Recording
 from tfds_lara.spill import SpilledFrames, assembled, blocks_of, gathered
@@ -19,9 +18,6 @@ from tfds_lara.spill import SpilledFrames, assembled, blocks_of, gathered
 _SPIKE_GAP, _HOLD_GAP = 30, 8
 _MOST_SPIKES, _FEW_SPIKES = 0.01, 5
 _SHORTEST_HOLD_SECONDS, _SHORTEST_HOLD_ROWS = 2.0, 10
-_QUANTITY = re.compile(
-    r"(acc|gyr|mag|quat|lin|free|grav|eul|rot|pos|vel|axis|cal|deg|rad)\w*|[agms]"
-)
 
 
 class _Fault(NamedTuple):
@@ -167,16 +163,6 @@ def _holds(recording: Recording, survey: Survey) -> Iterator[_Fault]:
             lengths >= (shortest if noisy else beyond.min(initial=2**62))
         ].tolist():
             yield _Fault(slice(start, stop), unit)
-
-
-def devices(channels: Sequence[str]) -> list[list[int]]:
-    """The channels of each device, whose names differ only in quantity and axis; else all."""
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for column, name in enumerate(channels):
-        own = [word for word in words(name) if word not in AXES and not _QUANTITY.fullmatch(word)]
-        if AXES & set(words(name)):
-            groups.setdefault((*own, *re.findall(r"\d+", name)), []).append(column)
-    return [group for group in groups.values() if len(group) > 2] or [list(range(len(channels)))]
 
 
 def _runs(flags: np.ndarray) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs, as imports are most of a short run."""
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -62,23 +63,28 @@ def cross_validate(
     print(cross_validation.cross_validate(load(config, overrides), workdir, **options).text())
 
 
-def predict(files: list[Path], workdir: str, out: Path | None, **options: Any) -> int:
+def predict(files: list[Path], workdir: str, out: Path | None, screen: bool, **options: Any) -> int:
     keep_compilations()
     from lara_jax.recognizer import Recognizer
 
-    if (rate_hz := options["rate_hz"]) is not None and not 0 < rate_hz < float("inf"):
+    decoding = {name: options.pop(name) for name in ("decoder", "rate_hz", "step_error")}
+    if (rate_hz := decoding["rate_hz"]) is not None and not 0 < rate_hz < float("inf"):
         raise InputError(f"--rate-hz is {rate_hz}; it must be above 0")
     recognizer = Recognizer.load(workdir)
+    recognizer = recognizer if screen else dataclasses.replace(recognizer, profile=None)
     if files == [Path("-")]:
         from lara_jax.app.follow import follow
 
-        follow(recognizer, sys.stdin.buffer, sys.stdout, **options)
+        if wished := [name.replace("_", "-") for name, value in options.items() if value]:
+            raise InputError(f"--{wished[0]} is for a study of files, not for standard input")
+        follow(recognizer, sys.stdin.buffer, sys.stdout, **decoding)
         return 0
     if out is None:
         raise InputError("give --out, the folder to write the predictions to")
     from lara_jax.app.predict import predict_files
+    from lara_jax.app.study_report import Wishes
 
-    return int(bool(predict_files(recognizer, files, out, **options)))
+    return int(bool(predict_files(recognizer, files, out, **decoding, wishes=Wishes(**options))))
 
 
 def papers(config: str, overrides: dict[str, str], data: Path, workdir: str) -> None:

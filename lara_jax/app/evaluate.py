@@ -18,7 +18,7 @@ from lara_jax.evaluation.scoring import score
 from lara_jax.run import Run
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
-from lara_jax.training.fit import decoders_for, known_steps
+from lara_jax.training.fit import decoders_for, known_steps, profile_for, read_labels
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
@@ -64,7 +64,8 @@ def evaluate(
         unfitted = not decoders.validation_accuracy and dataset.split("validation")
         if refit or transitions or unfitted:
             allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
-            decoders = decoders_for(model, dataset, allowed or decoders.allowed)
+            taught = read_labels(dataset, spec.other).dataset
+            decoders = decoders_for(model, taught, allowed or decoders.allowed)
             notes += ["these decoders serve this score alone; --refit stores them"] * (not refit)
         if paper:
             if not (
@@ -78,7 +79,10 @@ def evaluate(
         if split == "validation" and model.held_out:
             model = model.held_out
             notes.append("these are the scores of the network before its final fit on this split")
-        outputs = run_split(model, dataset, split, decoders.step_names)
+        profile = directory.read_profile(spec)
+        if refit and not profile:
+            directory.write_profile(profile := profile_for(spec, dataset))
+        outputs = run_split(model, dataset, split, decoders.step_names, None if live else profile)
         if outputs is None or (outputs.classes < 0).all():
             raise InputError(
                 f"the {split} split has no window of {spec.window} frames that a person labelled"
@@ -101,7 +105,8 @@ def evaluate(
             directory.write_decoders(decoders, identity)
 
     windows = Observations(outputs.windows.logits, outputs.windows.starts)
-    path = scored[scores.default_decoder].path(windows, outputs.windows.steps, causal=live)
+    default = outputs.among_labelled(scored[scores.default_decoder])
+    path = default.path(windows, outputs.windows.steps, causal=live)
     contents = evaluation_files(scores, outputs.recordings, path, directory.read_history())
     folder = directory.path / "eval" / (split + "_live" * live)
     for name, content in contents.items():

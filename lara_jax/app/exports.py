@@ -10,7 +10,6 @@ import polars as pl
 from lara_jax.app.pages.tables import to_csv
 from lara_jax.segments import Segment
 from lara_jax.spec import ModelSpec
-from lara_jax.study.figures import NO_SIGNAL
 from tfds_lara import lara
 from tfds_lara.clock import Clock
 from tfds_lara.formats.annotations import LABELLED_BY, PREDICTED
@@ -45,7 +44,7 @@ def export(
             s.step,
             *(int(one in s.attributes) for one in spec.attribute_names),
             "model",
-            s.activity or NO_SIGNAL,
+            s.name,
         )
         for s in segments
     ]
@@ -58,15 +57,17 @@ def export(
         for row in rows
     ]
     files = {"labels.csv": to_csv(list(schema), spelt), "labels.parquet": parquet.getvalue()}
-    if tuple(spec.class_names) == lara.CLASSES and tuple(spec.attribute_names) in (
-        (),
-        lara.ATTRIBUTES,
-    ):
+    named = tuple(spec.class_names[: len(spec.class_names) - spec.other])
+    if named == lara.CLASSES and tuple(spec.attribute_names) in ((), lara.ATTRIBUTES):
         files["windows.txt"] = "".join(map(_window, segments)).encode()
     return {f"{name}_{suffix}": data for suffix, data in files.items()}
 
 
 def _window(segment: Segment) -> str:
-    label = lara.CLASSES.index(segment.activity) if segment.activity else lara.NONE_CLASS
+    label = (
+        lara.CLASSES.index(segment.activity)
+        if segment.activity in lara.CLASSES
+        else lara.NONE_CLASS
+    )
     flags = [int(name in segment.attributes) for name in lara.ATTRIBUTES]
     return f"({segment.start_frame}, {segment.end_frame}, {label}, {flags}){MODEL_MARK}\n"

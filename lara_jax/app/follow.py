@@ -28,9 +28,17 @@ def follow(
         recognizer.rate_hz,
     )
 
+    unknown = False
+
     def emit(activities: list[Activity]) -> None:
+        nonlocal unknown
         for frame, activity, confidence, _, step in activities:
-            writer.writerow([frame, escape(activity), f"{confidence:.4f}", escape(step or "")])
+            if activity is None and not unknown:
+                _log.warning("from frame %d on, the signal is unlike the training data", frame)
+            unknown = activity is None
+            writer.writerow(
+                [frame, escape(activity or ""), f"{confidence:.4f}", escape(step or "")]
+            )
         sink.flush()
 
     writer.writerow(["frame", "class", "confidence", "step"])

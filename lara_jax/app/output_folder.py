@@ -29,7 +29,7 @@ class OutputFolder:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self._known = path, dict[tuple[str, str], str]()
+        self.path, self._known, self._last = path, dict[tuple[str, str], str](), dict[str, str]()
         if (path / _FORMAT_1_RECORD).exists():
             for name, digests in files.read_json(path / _FORMAT_1_RECORD).items():
                 self._known |= {(name, digest): "" for digest in digests}
@@ -38,7 +38,7 @@ class OutputFolder:
         ):
             with contextlib.suppress(ValueError):  # A kill can cut a line off.
                 name, digest, subject = json.loads(line)
-                self._known[name, digest] = subject
+                self._known[name, digest] = self._last[name] = subject
         self._existing = (
             {key: file.path for key, file in folder(path).items()} if path.is_dir() else {}
         )
@@ -57,6 +57,13 @@ class OutputFolder:
         """Whether it ever wrote a file of this name."""
         return name in self._names
 
+    def is_changed(self, name: str) -> bool:
+        """Whether this file is not as we wrote it."""
+        return self._subject(self.path / name) is None
+
+    def last_subject(self, name: str) -> str | None:
+        return self._last.get(name)
+
     def check(self, *names: str) -> None:
         """Refuses names that are taken, also in another letter case or gzipped."""
         for key in (value_key(name + packed) for name in names for packed in ("", ".gz")):
@@ -66,9 +73,18 @@ class OutputFolder:
                 )
 
     def write(
-        self, contents: Mapping[str, bytes], subject: str, supersedes: Collection[str] = ()
+        self,
+        contents: Mapping[str, bytes],
+        subject: str,
+        supersedes: Collection[str] = (),
+        as_changed: bool = False,
     ) -> None:
-        """Writes files about `subject`. `supersedes` are patterns of others that would be stale."""
+        """Writes files about `subject`.
+
+        Args:
+          supersedes: patterns of others that would be stale.
+          as_changed: whether they hold a person's work, and so must never be replaced.
+        """
         self.check(*contents)
         stale = [
             path
@@ -79,11 +95,12 @@ class OutputFolder:
         replaced = filter(None, (self._existing.get(value_key(name)) for name in contents))
         for path in dict.fromkeys([*stale, *replaced]):
             if self._subject(path) != subject or path.name not in contents:
-                self._set_aside(path)
+                self.set_aside(path)
         with (self.path / _JOURNAL).open("a") as journal:
             for name, data in contents.items():
-                self._known[name, _digest(data)] = subject
-                journal.write("\n" + json.dumps([name, _digest(data), subject]))
+                digest = "" if as_changed else _digest(data)
+                self._known[name, digest] = subject
+                journal.write("\n" + json.dumps([name, digest, subject]))
         for name, data in contents.items():
             files.write_bytes(self.path / name, data)
             self._existing[value_key(name)] = self.path / name
@@ -92,7 +109,7 @@ class OutputFolder:
         """None if the file is not as we wrote it."""
         return self._known.get((path.name, _digest(path.read_bytes())))
 
-    def _set_aside(self, path: Path) -> None:
+    def set_aside(self, path: Path) -> None:
         if not self._aside:
             places = (self.path / EARLIER / str(number) for number in itertools.count(1))
             self._aside = next(place for place in places if not place.exists())

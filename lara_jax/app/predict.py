@@ -9,18 +9,18 @@ from pathlib import Path
 from tqdm import tqdm
 
 from lara_jax.app.exports import export
-from lara_jax.app.inputs import find_inputs
+from lara_jax.app.inputs import Inputs, find_inputs
 from lara_jax.app.output_folder import OutputFolder
-from lara_jax.app.pages.study import study_files
+from lara_jax.app.study_report import Wishes, write_study
 from lara_jax.recognizer import Recognizer
-from lara_jax.study.figures import Labelled
+from lara_jax.segments import Prediction
+from lara_jax.study.segment_table import Labelled
 from tfds_lara.catalog import SIMULATED_MARK, Entry
 from tfds_lara.errors import InputError
 from tfds_lara.formats.intervals import frame_times
 from tfds_lara.reading import read_entry
 from tfds_lara.recording import Recording
 
-_MOST_NOTES = 20
 _log = logging.getLogger(__name__)
 
 
@@ -31,15 +31,17 @@ def predict_files(
     decoder: str | None = None,
     rate_hz: float | None = None,
     step_error: float | None = None,
+    wishes: Wishes | None = None,
 ) -> list[str]:
     """Writes each file's segments and `report.html` into `out`. Returns what went wrong."""
     spec, inputs = recognizer.model.spec, find_inputs(paths, recognizer.channels)
     recognizer.decoders[decoder or recognizer.decoders.defaults[0]]
+    layout = (wishes := wishes or Wishes()).layout(recognizer, inputs.entries.values())
     if any(
         e.is_folder and Path(str(e)).resolve() == out.resolve() for e in inputs.entries.values()
     ):
         raise InputError(f"results in {out} would count as its sensors: choose another --out")
-    labelled, subjects, remarks, problems = list[Labelled](), [], [], inputs.problems
+    labelled, problems = dict[str, Labelled](), inputs.problems
     for line in [*inputs.notes, *(f"error: {problem}" for problem in problems)]:
         _log.warning(line)
     with OutputFolder.locked(out) as folder:
@@ -49,38 +51,49 @@ def predict_files(
                 folder.check(f"{name}_labels.csv", f"{name}_windows.txt")
                 recording = _read(entry, spec.channels, rate_hz)
                 segments = recognizer.predict(recording, decoder=decoder, step_error=step_error)
-                subjects.append(_digest(recording))
-                folder.write(export(spec, name, recording, segments), subjects[-1])
-                starts = (
-                    ()
-                    if recording.cycle_starts is None
-                    else frame_times(recording)[recording.cycle_starts].tolist()
-                )
-                labelled.append(Labelled(name, entry.subject, list(segments), starts))
-                remarks += [f"{name}: {note}" for note in recording.notes]
+                folder.write(export(spec, name, recording, segments), digest := _digest(recording))
+                one = _labelled(name, entry, recording, segments)
+                labelled[digest + name] = one._replace(facts=wishes.facts(one, entry))
             except InputError as error:
                 problems.append(str(error) if str(entry) in str(error) else f"{entry}: {error}")
                 _log.error("error: %s", problems[-1])
         if labelled:
-            notes = [f"Left out: {problem}" for problem in problems] + inputs.notes + remarks
-            notes[_MOST_NOTES:] = [f"The log has {len(notes) - _MOST_NOTES} more notes."] * (
-                len(notes) > _MOST_NOTES
-            )
-            if not spec.rate_hz:
-                notes.append("The model was trained without a rate, and takes frames as they come.")
-            places = {entry.signals[0].path.parent for entry in inputs.entries.values()}
-            if any(
-                (place / up / SIMULATED_MARK).exists() for place in places for up in (".", "..")
+            notes = _notes(inputs, wishes.anonymous)
+            for problem in write_study(
+                folder, recognizer, decoder, labelled, notes, wishes, layout
             ):
-                notes.append("The data is simulated.")
-            subject = hashlib.sha256(repr(sorted(subjects)).encode()).hexdigest()[:16]
-            folder.write(study_files(labelled, spec, notes), subject, supersedes=["*_table.csv"])
+                problems.append(problem)
+                _log.error("error: %s", problem)
             _log.info(
                 "labelled %d recording(s); the time study is %s", len(labelled), out / "report.html"
             )
     if not (labelled or problems):
         raise InputError("found no recording to label")
     return problems
+
+
+def _labelled(name: str, entry: Entry, recording: Recording, prediction: Prediction) -> Labelled:
+    """Without anything as long as the frames."""
+    scans, clock = recording.cycle_starts, recording.clock
+    starts = () if scans is None else frame_times(recording)[scans].tolist()
+    if clock:
+        zone = clock.utc_offset if entry.settings.utc_offset is None else entry.settings.utc_offset
+        clock = dataclasses.replace(clock, seconds=clock.seconds[[0, -1]], utc_offset=zone)
+    notes = [*prediction.notes, *recording.notes]
+    return Labelled(name, recording.subject, list(prediction), starts, clock, notes=notes)
+
+
+def _notes(inputs: Inputs, anonymous: bool) -> list[str]:
+    places = {entry.signals[0].path.parent for entry in inputs.entries.values()}
+    simulated = any(
+        (place / up / SIMULATED_MARK).exists() for place in places for up in (".", "..")
+    )
+    notes = [f"Left out: {problem}" for problem in inputs.problems] + inputs.notes
+    if anonymous and notes:
+        notes = [
+            f"Left out: {len(inputs.problems) + len(inputs.unread)} file(s), which the log names."
+        ]
+    return ["The data is simulated."] * simulated + notes
 
 
 def _read(entry: Entry, channels: Sequence[str], rate_hz: float | None) -> Recording:

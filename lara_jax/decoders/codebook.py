@@ -13,11 +13,13 @@ class Codebook:
 
     Attributes:
       trained: false for a class that the network saw no frame of, and knows by attributes alone.
+      other: whether the last class is the time between the others.
     """
 
     classes: Int[np.ndarray, " codes"]
     vectors: Int[np.ndarray, "codes attributes"]
     trained: Bool[np.ndarray, " classes"]
+    other: bool = False
 
     @property
     def arguments(self) -> tuple[np.ndarray, np.ndarray, int]:

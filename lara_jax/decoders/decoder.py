@@ -65,6 +65,7 @@ class Decoder:
     Attributes:
       paper: the 2021 paper's plain form, which never predicts a class that it was not fitted on.
       durations: makes whole segments of the posteriors, where later windows may be seen.
+      never_other: whether the last class is ruled out.
     """
 
     emission: Emission
@@ -76,6 +77,14 @@ class Decoder:
     calibration: Calibration = Calibration()  # noqa: RUF009
     durations: Durations | None = None
     segmenting: Segmenting = Segmenting()  # noqa: RUF009
+    never_other: bool = False
+
+    def without_other(self) -> "Decoder":
+        """The decoder that chooses among the classes that people named."""
+        if not self.emission.codebook.other:
+            return self
+        durations = self.durations and self.durations.without_other()
+        return dataclasses.replace(self, durations=durations, never_other=True)
 
     def decode(
         self,
@@ -156,6 +165,8 @@ class Decoder:
 
         scores = powers.own * own + powers.network * (network - log_prior)
         scores += (powers.prior + (self.chain is None)) * log_prior
+        if self.never_other:
+            scores[:, -1] = scores.min(axis=1) + NEVER
         if self.chain:
             scores = scores[:, self.chain.classes]
         if evidence and reports and self.chain and self.chain.steps is not None:

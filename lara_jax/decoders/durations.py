@@ -33,13 +33,22 @@ class Segmenting(NamedTuple):
 
 
 class Durations(NamedTuple):
-    """Attributes:
-    log_changes: the log probability of each class after a segment of another.
-    log_lengths: how usual each length in windows is, against the class's most usual one.
+    """Its states are the classes. `other` has one after each class, which so keeps their order.
+
+    Attributes:
+      log_changes: the log probability of each state after a segment of another.
+      log_lengths: how usual each length in windows is, against the state's most usual one.
     """
 
-    log_changes: Float[np.ndarray, "classes classes"]
-    log_lengths: Float[np.ndarray, "classes lengths"]
+    log_changes: Float[np.ndarray, "states states"]
+    log_lengths: Float[np.ndarray, "states lengths"]
+
+    def without_other(self) -> "Durations":
+        known = len(self.log_changes) // 2
+        direct, into = self.log_changes[:known, :known], self.log_changes.diagonal(known)
+        changes = np.logaddexp(direct, into[:, None] + self.log_changes[known:, :known])
+        np.fill_diagonal(changes, direct.diagonal())
+        return Durations(changes, self.log_lengths[:known])
 
     def path(
         self,
@@ -51,14 +60,18 @@ class Durations(NamedTuple):
         """Gains are probabilities, not logarithms, so a border stays where the network puts it."""
         weight, bonus, balance = segmenting
         posteriors = sharpened(posteriors, _SOFTENING)
-        gains = posteriors * prior**-balance
+        counts = prior**-balance
+        if len(self.log_changes) > len(prior):  # `other` neither gains nor loses by it.
+            counts[-1] = np.average(counts[:-1], weights=prior[:-1])
+        gains = posteriors * counts
         gains /= gains.sum(axis=1, keepdims=True)
         # Without this, the usual order would insert brief activities that nothing points to.
         against = 0.6 * weight * np.log(posteriors.clip(_RULED_OUT, _PLAUSIBLE) / _PLAUSIBLE)
-        gains = (gains + against).astype(np.float32)
+        classes = np.arange(len(self.log_changes)).clip(max=len(prior) - 1)
+        gains = (gains + against).astype(np.float32)[:, classes]
         scores = (weight * (self.log_changes + bonus), weight * self.log_lengths)
         best = kernels.hsmm_viterbi(*scores, padded(gains), padded(starts, True))
-        return np.asarray(best.path)[: len(gains)]
+        return classes[np.asarray(best.path)[: len(gains)]]
 
 
 def crossings(
@@ -77,18 +90,32 @@ def crossings(
     return shifts
 
 
-def fit_durations(windows: Sequences, classes: int) -> Durations:
+def fit_durations(windows: Sequences, classes: int, other: bool = False) -> Durations:
     """Counts labelled segments. A class without any may last any time, and follow any other."""
     chains = np.cumsum(windows.starts)
     starts, ends, _ = metrics.runs(chains * (classes + 1) + windows.classes.clip(-1))
     starts, lengths = (row[windows.classes[starts] >= 0] for row in (starts, ends - starts))
-    labels, changes = windows.classes[starts], np.zeros((classes, classes))
-    np.add.at(changes, (labels[:-1], labels[1:]), np.diff(chains[starts]) == 0)
-    changes[:, ~np.isin(range(classes), labels)] = changes.mean(axis=1, keepdims=True)
-    changes = (changes + _UNSEEN_CHANGE) * (1 - np.eye(classes)) + 1e-9
-    log_lengths = [_log_density(lengths[labels == label]) for label in range(classes)]
-    log_changes = np.log(changes / changes.sum(axis=1, keepdims=True))
-    return Durations(log_changes.astype(np.float32), np.array(log_lengths, np.float32))
+    labels, joined = windows.classes[starts], np.diff(chains[starts]) == 0
+    log_lengths = np.array([_log_density(lengths[labels == label]) for label in range(classes)])
+    known = classes - other
+    kept = np.flatnonzero(labels < known)
+    # Counts of one class after another: at once, and across `other`.
+    counts, neighbours = np.zeros((2, known, known)), np.diff(chains[starts][kept]) == 0
+    across = (np.diff(kept) > 1).astype(int)
+    np.add.at(counts, (across, labels[kept[:-1]], labels[kept[1:]]), neighbours)
+    counts[..., ~np.isin(range(known), labels)] = counts.mean(axis=2, keepdims=True)
+    changes = (counts[0] + _UNSEEN_CHANGE) * (1 - np.eye(known))
+    if other:
+        pauses = np.bincount(labels[:-1][joined & (labels[1:] == known)], minlength=classes)[:known]
+        changes = np.block(
+            [
+                [changes, np.diag(pauses + 1.0)],
+                [counts[1] + counts[0] / 2 + _UNSEEN_CHANGE, np.zeros((known, known))],
+            ]
+        )
+    log_changes = np.log((changes + 1e-9) / (changes + 1e-9).sum(axis=1, keepdims=True))
+    log_lengths = log_lengths[np.arange(len(changes)).clip(max=classes - 1)]
+    return Durations(log_changes.astype(np.float32), log_lengths.astype(np.float32))
 
 
 def _log_density(lengths: Int[np.ndarray, " segments"]) -> Float[np.ndarray, " lengths"]:

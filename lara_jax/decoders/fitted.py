@@ -14,6 +14,7 @@ from lara_jax.decoders.durations import Durations, Segmenting
 from lara_jax.decoders.emissions import NetworkView, Steps
 from lara_jax.decoders.observations import Observations
 from lara_jax.decoders.process import Process, flat_process
+from lara_jax.decoders.record import Record
 from lara_jax.decoders.steps import StepEvidence, estimate_error
 from lara_jax.decoders.table import DESIGNS, Fitted
 from tfds_lara.errors import InputError
@@ -28,6 +29,7 @@ class Decoders:
       defaults: the best decoder without steps, and the best of all.
       step_error: how often the validation recordings' steps seemed wrong. A stream assumes it.
       validation_accuracy: of each decoder, on windows that it was not fitted on.
+      records: of each decoder's mistakes on those windows.
       live: the fields that differ for decoders that see no later window.
       allowed: the pairs of steps that may follow each other, if the user set them.
     """
@@ -45,6 +47,7 @@ class Decoders:
     calibrations: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
     durations: Durations | None = None
     segmenting: Segmenting = Segmenting()  # noqa: RUF009 (a tuple)
+    records: Mapping[str, Record] = dataclasses.field(default_factory=dict)
     live: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod

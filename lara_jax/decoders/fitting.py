@@ -53,7 +53,9 @@ def fit_decoders(
         labels = Sequences.join([windows.without_logits(), *more])
         process = fit_process(labels, len(codebook.trained), len(step_names), order)
         blank = Decoders(codebook, process, {}, (), step_names=tuple(step_names), allowed=allowed)
-        blank = dataclasses.replace(blank, durations=fit_durations(labels, len(codebook.trained)))
+        blank = dataclasses.replace(
+            blank, durations=fit_durations(labels, len(codebook.trained), codebook.other)
+        )
         return _with_designs(blank, names, windows, trees)
 
     folds = _deal_folds(validation)

@@ -14,6 +14,7 @@ from lara_jax.decoders.decoder import Decoder, Exponents
 from lara_jax.decoders.durations import Segmenting
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.observations import Observations
+from lara_jax.decoders.record import Record, keep_record
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.decoders.table import DESIGNS, Design
 
@@ -43,6 +44,7 @@ class _Tuned(NamedTuple):
     exponents: Exponents
     calibration: Calibration
     accuracy: float
+    record: Record
     merit: float
 
 
@@ -66,11 +68,13 @@ def tune(trials: Sequence[Trial], eligible: Collection[str]) -> dict[str, Any]:
             starts = held_out.starts | causal
             calibration = fit_calibration(posteriors, classes, held_out.classes, starts)
             head_start = _HEAD_START * (design.durations and not causal)
+            record = keep_record(held_out, classes, posteriors.shape[1])
             tuned[name] = _Tuned(
-                exponents, calibration, accuracy, merit(held_out, classes) + head_start
+                exponents, calibration, accuracy, record, merit(held_out, classes) + head_start
             )
     return _fields(offline, eligible) | {
         "live": _fields(live, eligible),
+        "records": {name: one.record for name, one in offline.items()},
         "segmenting": segmenting,
         "step_error": float(np.mean([trial.step_error for trial in trials])),
     }

@@ -46,7 +46,9 @@ def step_noise(decoders: Decoders, outputs: Outputs) -> StepNoise:
         for steps in corrupt(outputs.windows.steps, len(decoders.step_names), NOISE_LEVELS, seed):
             error = decoders.estimate_step_error(windows, steps)
             for name in names:
-                predicted, shifts = decoders[name].path(windows, steps, error)
+                predicted, shifts = outputs.among_labelled(decoders[name]).path(
+                    windows, steps, error
+                )
                 scores = metrics.overall_scores(
                     metrics.confusion(outputs.classes, predicted, count)
                 )

@@ -5,20 +5,26 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from tqdm import tqdm
 
 from lara_jax import metrics
+from lara_jax.decoders.decoder import Decoder
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.labels import align, label_windows, target_windows
 from lara_jax.model import Model
+from lara_jax.screening.profile import Profile
+from lara_jax.screening.screen import screen_whole
 from lara_jax.spec import ModelSpec
 from lara_jax.windows import Borders, Windows, place_windows
+from tfds_lara.between_labels import passed_over
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import positions, translate, vocabulary
 from tfds_lara.recording import Recording
 
 UNKNOWN_STEP = -2
+# The class of frames that a person looked at and gave none. Other frames without one have -1.
+PASSED_OVER = -2
 
 
 class Pieces(NamedTuple):
@@ -63,6 +69,7 @@ class Outputs:
     Attributes:
       windows: a step that the decoders do not know is `UNKNOWN_STEP`.
       attributes: none, if the labels lack the model's.
+      unknown: where the model has seen nothing like the signal.
       class_names: the model's, then those that only the labels have.
       notes: what was passed over.
     """
@@ -70,30 +77,46 @@ class Outputs:
     windows: Sequences
     classes: Int[np.ndarray, " windows"]
     attributes: UInt8[np.ndarray, "windows attributes"]
+    unknown: Bool[np.ndarray, " windows"]
     recordings: Sequence[Truth]
     class_names: Sequence[str]
     notes: Sequence[str] = ()
 
+    def among_labelled(self, decoder: Decoder) -> Decoder:
+        """The decoder that cannot choose `other`, unless these labels name it."""
+        named = (self.classes == len(decoder.prior) - 1).any()
+        return decoder if named else decoder.without_other()
+
 
 def run_split(
-    model: Model, dataset: Dataset, split: str, step_names: Sequence[str]
+    model: Model,
+    dataset: Dataset,
+    split: str,
+    step_names: Sequence[str],
+    profile: Profile | None = None,
 ) -> Outputs | None:
     """None if the split has no window."""
     spec, summaries = model.spec, dataset.split(split)
     found = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
     names = [*spec.class_names, *(n for n in found if positions([n], spec.class_names)[0] < 0)]
     notes = [f"{summary.name}: {note}" for summary in summaries for note in summary.notes]
-    parts, labels, truths, offset = [], [], [], 0
+    parts, labels, truths, unknown, offset = [], [], [], [], 0
     for recording, windows, part in _walk(spec, dataset, split, step_names, names):
         if not len(windows):
             notes.append(f"{recording.name}: too short for a window of {spec.window}, not scored")
             continue
-        parts.append(dataclasses.replace(part, logits=model.logits(windows.grid.stretches)))
+        screening = screen_whole(profile, windows)
+        notes += [f"{recording.name}: {note}" for note in screening.notes]
+        if screening.misfit:
+            notes.append(f"{recording.name}: predict would refuse it, as {screening.misfit}")
+        unknown.append(screening.unknown)
+        parts.append(dataclasses.replace(part, logits=model.logits(screening.stretches)))
         labels += [label_windows(spec, recording, s, spec.stride) for s in windows.grid.stretches]
         assert recording.classes is not None
         if lost := int((recording.classes[~windows.covered] >= 0).sum()):
             notes.append(f"{recording.name}: {lost} labelled frames have no signal, not scored")
-        runs = metrics.runs(np.where(windows.covered, recording.classes, -1))
+        classes = np.where(passed_over(recording), PASSED_OVER, recording.classes)
+        runs = metrics.runs(np.where(windows.covered, classes, -1))
         own = slice(offset, offset + len(windows)), windows.borders()
         truths.append(Truth(recording.name, recording.person, recording.rate_hz, *runs, *own))
         offset += len(windows)
@@ -102,7 +125,9 @@ def run_split(
     classes, attributes = map(np.concatenate, zip(*labels, strict=True))
     if spec.attribute_names and not all(summary.attribute_names for summary in summaries):
         attributes = attributes[:, :0]
-    return Outputs(Sequences.join(parts), classes, attributes, truths, names, notes)
+    return Outputs(
+        Sequences.join(parts), classes, attributes, np.concatenate(unknown), truths, names, notes
+    )
 
 
 def label_split(

@@ -37,11 +37,43 @@ class DecoderScores(FrameScores):
     f1_at_50: float
     edit: float
     calibration_error: float
+    misplaced_time: float
     classes: Mapping[str, ClassScores]
     people: Mapping[str, FrameScores]
     confusion: Sequence[Sequence[int]]
     validation_accuracy: float | None = None
     step_accuracy: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class ActivityScores:
+    true_minutes: float
+    minutes: float
+    true_count: int
+    count: int
+
+
+@dataclasses.dataclass(frozen=True)
+class CycleScores:
+    """How many cycles began with `marker`, and their mean time in seconds."""
+
+    marker: str
+    count: int
+    mean: float
+    true_count: int | None
+    true_mean: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyScores:
+    """Of the default decoder's time study. `unknown_time` and the segments leave out `other`."""
+
+    misplaced_time: float
+    unknown_time: float
+    true_segments: int
+    segments: int
+    activities: Mapping[str, ActivityScores]
+    cycles: CycleScores | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +106,7 @@ class Scores:
     default_decoder: str
     default_decoder_without_steps: str
     decoders: Mapping[str, DecoderScores]
+    study: StudyScores
     class_names: Sequence[str]
     attributes: Mapping[str, AttributeScores]
     windows: int

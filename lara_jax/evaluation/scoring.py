@@ -8,10 +8,10 @@ from jaxtyping import Int
 
 from lara_jax import metrics
 from lara_jax.decoders.calibration import confidences
-from lara_jax.decoders.decoder import Decoded
+from lara_jax.decoders.decoder import Decoded, Path
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.observations import Observations
-from lara_jax.evaluation.outputs import UNKNOWN_STEP, Outputs, Pieces
+from lara_jax.evaluation.outputs import PASSED_OVER, UNKNOWN_STEP, Outputs, Pieces
 from lara_jax.evaluation.scores import (
     AttributeScores,
     ClassScores,
@@ -19,6 +19,7 @@ from lara_jax.evaluation.scores import (
     FrameScores,
     Scores,
 )
+from lara_jax.evaluation.study_scores import Compared
 from lara_jax.spec import ModelSpec
 from tfds_lara.names import listing
 
@@ -29,12 +30,19 @@ def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs, causal: bool = 
     steps, has_step = outputs.windows.steps, outputs.windows.steps >= 0
     windows = Observations(outputs.windows.logits, outputs.windows.starts)
     error, scores = decoders.estimate_step_error(windows, steps), {}
+    default, studies = decoders.defaults[bool(has_step.any())], {}
     for name in decoders.names:
         decoder = decoders[name]
         decoded = decoder.decode(windows, steps, None if causal else error, causal)
+        path = Path(decoded.classes, decoded.shifts)
+        studies[name] = Compared(outputs, path)
+        if (restricted := outputs.among_labelled(decoder)) is not decoder:
+            path = restricted.path(windows, steps, None if causal else error, causal)
         infers_steps = decoder.chain and decoder.chain.steps is not None and has_step.any()
         scores[name] = dataclasses.replace(
-            decoder_scores(outputs, decoded, causal),
+            decoder_scores(
+                outputs, path, _calibration_error(spec, outputs, decoded, causal), studies[name]
+            ),
             validation_accuracy=decoders.validation_accuracy.get(name),
             step_accuracy=float((decoded.steps == steps)[has_step].mean())
             if infers_steps
@@ -52,9 +60,10 @@ def score(spec: ModelSpec, decoders: Decoders, outputs: Outputs, causal: bool = 
             f"{missing}; {unknown} of them name a step that the decoders never saw{advice}"
         )
     return Scores(
-        default_decoder=decoders.defaults[bool(has_step.any())],
+        default_decoder=default,
         default_decoder_without_steps=decoders.defaults[0],
         decoders=scores,
+        study=studies[default].scores(),
         class_names=list(outputs.class_names),
         attributes=_attribute_scores(spec.attribute_names or spec.class_names, outputs),
         windows=int((outputs.classes >= 0).sum()),
@@ -70,13 +79,13 @@ def frame_scores(parts: Sequence[Pieces], predicted: Predicted, classes: int) ->
     return FrameScores(*metrics.overall_scores(matrix))
 
 
-def decoder_scores(outputs: Outputs, decoded: Decoded, causal: bool) -> DecoderScores:
-    count, predicted = len(outputs.class_names), decoded.classes
+def decoder_scores(
+    outputs: Outputs, path: Path, calibration_error: float, study: Compared
+) -> DecoderScores:
+    count, predicted = len(outputs.class_names), path.classes
     matrix = metrics.confusion(outputs.classes, predicted, count)
     by_class = map(ClassScores, *(values.tolist() for values in metrics.class_scores(matrix)))
-    parts = [
-        recording.pieces(predicted, decoded.shifts, causal) for recording in outputs.recordings
-    ]
+    parts = [recording.pieces(*path) for recording in outputs.recordings]
     people: dict[str, list[Pieces]] = {}
     for recording, part in zip(outputs.recordings, parts, strict=True):
         people.setdefault(recording.person, []).append(part)
@@ -88,7 +97,8 @@ def decoder_scores(outputs: Outputs, decoded: Decoded, causal: bool) -> DecoderS
         **vars(frame_scores(parts, predicted, count)),
         **metrics.overall_scores(matrix)._asdict(),
         **dict(zip(("f1_at_10", "f1_at_25", "f1_at_50", "edit"), segments, strict=True)),
-        calibration_error=_calibration_error(outputs, decoded, _joined(parts), causal),
+        calibration_error=calibration_error,
+        misplaced_time=metrics.misplaced(study.seconds),
         classes=dict(zip(outputs.class_names, by_class, strict=True)),
         people={
             person: frame_scores(people[person], predicted, count) for person in sorted(people)
@@ -101,9 +111,12 @@ def _joined(parts: Sequence[Pieces]) -> Pieces:
     return Pieces(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _calibration_error(outputs: Outputs, decoded: Decoded, pieces: Pieces, causal: bool) -> float:
-    """Each labelled frame has the confidence of its segment or, as in a stream, of its window."""
-    starts, (truth, windows, lengths) = outputs.windows.starts | causal, pieces
+def _calibration_error(spec: ModelSpec, outputs: Outputs, decoded: Decoded, causal: bool) -> float:
+    """Each frame has the confidence of its segment or, as in a stream, of its window."""
+    parts = [one.pieces(decoded.classes, decoded.shifts, causal) for one in outputs.recordings]
+    starts, (truth, windows, lengths) = outputs.windows.starts | causal, _joined(parts)
+    if spec.other:
+        truth = np.where(truth == PASSED_OVER, len(spec.class_names) - 1, truth)
     found = confidences(decoded.posteriors, decoded.classes, starts)[windows]
     right = decoded.classes[windows] == truth
     return metrics.calibration_error(found, right, lengths * (truth >= 0))

@@ -19,9 +19,11 @@ from lara_jax.decoders.decoder import Exponents
 from lara_jax.decoders.durations import Durations, Segmenting
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.process import Process
+from lara_jax.decoders.record import Record
 from lara_jax.decoders.table import CLASSIFIERS
 from lara_jax.model import Model
 from lara_jax.run import Run
+from lara_jax.screening.profile import Profile
 from lara_jax.spec import ModelSpec
 from lara_jax.store import files, format_1
 from tfds_lara.errors import InputError
@@ -31,7 +33,7 @@ FORMAT_VERSION = 2
 History = list[dict[str, float]]
 
 _TABLES = {"process": Process, "paper_process": Process, "durations": Durations}
-_TUNINGS = {"exponents": Exponents, "calibrations": Calibration}
+_TUNINGS = {"exponents": Exponents, "calibrations": Calibration, "records": Record}
 _log = logging.getLogger(__name__)
 
 
@@ -44,6 +46,7 @@ class Workdir:
         self.path = epath.Path(path if self.remote else Path(path).expanduser().resolve())
         self.run_file, self.history_file = self.path / "run.json", self.path / "history.json"
         self.model_file, self.decoders_file = self.path / "model.npz", self.path / "decoders.npz"
+        self.profile_file = self.path / "profile.npz"
         self.checkpoints, self.logs = self.path / "checkpoints", self.path / "logs"
         try:
             self.has_run = self.run_file.exists()
@@ -154,6 +157,13 @@ class Workdir:
             parts |= {name: table._asdict()} if (table := notes.pop(name)) else {}
         arrays = {f"{part}/{name}": array for part in parts for name, array in parts[part].items()}
         files.write_arrays(self.decoders_file, arrays, notes, packed=True)
+
+    def read_profile(self, spec: ModelSpec) -> Profile | None:
+        arrays = files.read_arrays(self.profile_file)[0] if self.profile_file.exists() else {}
+        return Profile.from_arrays(spec, arrays) if arrays else None
+
+    def write_profile(self, profile: Profile | None) -> None:
+        files.write_arrays(self.profile_file, profile.arrays() if profile else {}, {})
 
     def read_history(self) -> History:
         return files.read_json(self.history_file) if self.history_file.exists() else []

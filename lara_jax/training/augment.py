@@ -1,6 +1,7 @@
 """Random changes to a batch that leave its labels true."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ class Augmentation:
       noise: the standard deviation of noise on each scaled value.
       gain, offset: the standard deviations of each channel's factor and shift, after scaling.
       channel_dropout: the chance that a channel is zeroed.
+      sensor_dropout: the chance that all channels of one sensor are.
       rotation: the standard deviation in radians, about each axis, of a turn of all vectors.
       speed: the logarithm of the most by which a run plays faster or slower.
     """
@@ -27,17 +29,19 @@ class Augmentation:
     gain: float = 0.0
     offset: float = 0.0
     channel_dropout: float = 0.0
+    sensor_dropout: float = 0.0
     rotation: float = 0.0
     speed: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Geometry:
-    """The channels that form vectors, and how to get their unscaled values back."""
+    """The channels that form vectors and sensors, and how to get their unscaled values back."""
 
     triples: Int[np.ndarray, "vectors 3"]
     offset: Float[np.ndarray, " channels"]
     scale: Float[np.ndarray, " channels"]
+    sensors: Sequence[Sequence[int]] = ()
 
 
 def draw_speeds(strength: float, runs: int, key: PRNGKeyArray) -> Float[Array, "runs 1"]:
@@ -67,6 +71,11 @@ def augment(
         )
     if strengths.noise:
         frames += strengths.noise * jax.random.normal(noise, frames.shape, frames.dtype)
+    if strengths.sensor_dropout and geometry and (sensors := geometry.sensors):
+        kept = [~np.isin(range(frames.shape[2]), lost) for lost in (*sensors, ())]
+        draws = jax.random.uniform(jax.random.fold_in(drop, 1), (len(frames), 1), jnp.float32)
+        lost = jnp.minimum(draws / strengths.sensor_dropout, 1) * len(sensors)
+        frames *= stored(jnp.array(kept, frames.dtype)[lost.astype(jnp.int32)])
     return frames
 
 

@@ -14,13 +14,16 @@ from lara_jax.evaluation.outputs import label_split, run_split
 from lara_jax.model import Model
 from lara_jax.recognizer import Recognizer
 from lara_jax.run import Run, seen_in
+from lara_jax.screening.profile import Profile, fit_profile
 from lara_jax.spec import ModelSpec
 from lara_jax.training import plan
 from lara_jax.training.trainer import Trainer
 from lara_jax.training.warm_start import continued_spec, warm_state
+from tfds_lara.between_labels import Reading, with_other
 from tfds_lara.catalog import OWN_RECORDINGS
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
+from tfds_lara.grid import regrid
 from tfds_lara.names import listing, vocabulary
 from tfds_lara.recording import Recording
 from tfds_lara.splits import describe_splits, for_training, splits_by_person
@@ -43,9 +46,10 @@ def fit(
         raise InputError("fit takes recordings, a preset's name or a ConfigDict, and a Recognizer")
     config = configs.load(config) if isinstance(config, str) else configs.checked(config)
     dataset = for_training(Dataset.of(recordings, "train"), config.split_seed)
-    spec = plan.derive_spec(config, dataset)
+    taught = read_labels(dataset, config.other)
+    spec = plan.derive_spec(config, taught.dataset, taught.has_other)
     spec = continued_spec(init.model.spec, spec) if init else spec
-    run, trainer = begin_run(config, spec, dataset), Trainer(config, spec, dataset)
+    run, trainer = begin_run(config, spec, dataset), Trainer(config, spec, taught.dataset)
     state, swap = jax.jit(trainer.initial_state)(), False
     if init:
         state = warm_state(state, spec, init.model)
@@ -58,7 +62,15 @@ def fit(
         if progress.model:
             arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
     model = Model.from_arrays(spec, arrays)
-    return Recognizer(model, decoders_for(model, dataset), run)
+    return Recognizer(model, decoders_for(model, taught.dataset), run, profile_for(spec, dataset))
+
+
+def read_labels(dataset: Dataset, other: bool) -> Reading:
+    """What a network and its decoders learn from. If `other`, that has the time between labels."""
+    reading = with_other(dataset) if other else Reading(dataset)
+    for line in reading.lines:
+        _log.info(line)
+    return reading
 
 
 def decoders_for(
@@ -74,6 +86,13 @@ def decoders_for(
     training = label_split(model.spec, dataset, "train", steps)
     stand_in = model.held_out is not None
     return fit_decoders(model.spec.codebook, validation.windows, training, steps, allowed, stand_in)
+
+
+def profile_for(spec: ModelSpec, dataset: Dataset) -> Profile | None:
+    """Of the train and validation splits."""
+    used = map(dataset.read, plan.taught(dataset, final=True))
+    grids = ((one.person, regrid(one, spec.channels, spec.rate_hz)) for one in used)
+    return fit_profile(spec, ((person, one) for person, grid in grids for one in grid.stretches))
 
 
 def known_steps(dataset: Dataset) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
 from lara_jax.training import hosts, plan
 from lara_jax.training.checkpoints import Checkpoints
-from lara_jax.training.fit import begin_run, decoders_for
+from lara_jax.training.fit import begin_run, decoders_for, profile_for, read_labels
 from lara_jax.training.trainer import Trainer
 from lara_jax.training.warm_start import computes_the_same
 from tfds_lara.dataset import Dataset
@@ -56,8 +56,9 @@ def train(
     stored_own = callable(config.network) and directory.model_notes()
     if spec and stored_own and not computes_the_same(config.network, directory.read_model(spec)[0]):
         raise InputError(f"the network of {directory.path} has changed: choose another --workdir")
-    spec = spec or plan.derive_spec(config, data)
-    run, trainer = begin_run(config, spec, data), Trainer(config, spec, data)
+    taught = read_labels(data, config.other)
+    spec = spec or plan.derive_spec(config, taught.dataset, taught.has_other)
+    run, trainer = begin_run(config, spec, data), Trainer(config, spec, taught.dataset)
     run = dataclasses.replace(run, refitted_on=earlier.refitted_on) if earlier else run
 
     hosts.total([0])  # No host writes until all have looked at the workdir.
@@ -73,7 +74,10 @@ def train(
         _log.info("kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept)
         if stored.get("model_identity") != kept["identity"]:
             model, identity = directory.read_model(spec)
-            directory.write_decoders(decoders_for(model, data, stored.get("allowed")), identity)
+            directory.write_profile(profile_for(spec, data))
+            directory.write_decoders(
+                decoders_for(model, taught.dataset, stored.get("allowed")), identity
+            )
         _log.info("finished: %s is ready for eval and predict", directory.path)
 
 

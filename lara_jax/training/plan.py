@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import re
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,42 +20,47 @@ from lara_jax.training.objectives import supervised, with_neighbours
 from lara_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from lara_jax.training.step import Recipe
 from tfds_lara import lara
+from tfds_lara.channels import devices, find_triples
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, value_key, vocabulary
-from tfds_lara.recording import match_columns
+from tfds_lara.recording import OTHER, match_columns
 from tfds_lara.summary import Summary
-from tfds_lara.values import devices
 
 _WINDOWS_A_SECOND = 10
 _LONG_ACTIVITY = 40
-# An axis ends a name or stands alone in it: acc_x, AccX_L, x_wrist.
-_AXIS = re.compile(r"(?i:[xyz])$|(?<![A-Za-z])(?i:[xyz])(?![A-Za-z])|(?<=[a-z])[XYZ](?![A-Za-z])")
-_EULER_ANGLE = re.compile(r".*_R[XYZ]")
 
 
-def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
+def derive_spec(config: ConfigDict, dataset: Dataset, other: bool = False) -> ModelSpec:
+    """`other` says that the labels' `other` stands for the time between the rest."""
     training = taught(dataset, final=final_share(config) > 0)
     rates = [summary.rate_hz for summary in dataset.split("train") if summary.rate_hz]
     rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
     classes = vocabulary(name for summary in training for name in summary.class_frames)
+    last = tuple(name for name in classes if other and value_key(name) == OTHER)
+    classes = tuple(name for name in classes if name not in last)
     if set(classes) == set(lara.CLASSES):
         classes = lara.CLASSES
     elif all(map(str.isdecimal, classes)):
         classes = tuple(sorted(classes, key=int))
-    if len(classes) == 1 and not config.codebook:
+    if len(classes) + len(last) == 1 and not config.codebook:
         raise InputError(f"the training split has only the class '{classes[0]}': label another")
     channels, attributes = training[0].channels, training[0].attribute_names
     if config.codebook and not attributes:
         raise InputError("config.codebook needs labels with attribute columns")
     if config.codebook:
         codes, classes = codebook.from_file(Path(config.codebook), classes, attributes)
+        if last and (last[0] not in classes):
+            codes = np.vstack([codes, [len(classes), *[0] * len(attributes)]])
+        classes += tuple(name for name in last if name not in classes)
     else:
+        classes += last
         codes = codebook.from_labels(training, classes, attributes)
         if len(np.unique(codes[:, 1:], axis=0)) == 1:  # Such columns tell no classes apart.
             codes, attributes = codebook.from_labels(training, classes, ()), ()
     heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
     trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
+    sensors = devices(channels)
     return ModelSpec(
         network="own" if callable(config.network) else config.network,
         channels=channels,
@@ -67,6 +71,8 @@ def derive_spec(config: ConfigDict, dataset: Dataset) -> ModelSpec:
         codes=codes.tolist(),
         untrained=[name for name in classes if value_key(name) not in trained],
         labels=config.labels,
+        other=bool(last) and value_key(classes[-1]) == OTHER,
+        sensors=sensors if len(sensors) > 1 and config.augment.sensor_dropout else [],
         **_inputs_and_network(config, dataset, rate_hz, channels),
     )
 
@@ -134,7 +140,7 @@ def derive_recipe(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Reci
         optimizer=OPTIMIZERS[config.optimizer](schedule, config.weight_decay),
         run_length=run_length(config, spec),
         augmentation=Augmentation(**config.augment.to_dict()),
-        geometry=Geometry(triples[(lowest[triples] < 0).any(axis=1)], offset, scale),
+        geometry=Geometry(triples[(lowest[triples] < 0).any(axis=1)], offset, scale, spec.sensors),
         dtype=automatic if config.precision == "auto" else config.precision,
         seed=config.seed,
         objective=with_neighbours(_neighbours(config)) if config.neighbours else supervised,
@@ -150,17 +156,6 @@ def training_heads(config: ConfigDict, spec: ModelSpec) -> dict[str, int]:
 def _neighbours(config: ConfigDict) -> list[int]:
     far, near = config.neighbours, math.ceil(3 * config.neighbours / 10)
     return [-far, far, -near, near]
-
-
-def find_triples(channels: Sequence[str]) -> np.ndarray:
-    """The channels whose names differ only in x, y and z. Euler angles are not vectors."""
-    groups: dict[tuple[str, str], dict[str, int]] = {}
-    for index, name in enumerate(channels):
-        if (axis := _AXIS.search(name)) and not _EULER_ANGLE.fullmatch(name):
-            group = groups.setdefault((name[: axis.start()], name[axis.end() :]), {})
-            group[axis[0].lower()] = index
-    triples = [[group[axis] for axis in "xyz"] for group in groups.values() if len(group) == 3]
-    return np.array(triples, np.int32).reshape(-1, 3)
 
 
 def find_limbs(channels: Sequence[str]) -> list[list[int]]:

@@ -24,7 +24,7 @@ def continued_spec(earlier: ModelSpec, derived: ModelSpec) -> ModelSpec:
     """The earlier model's inputs and network, with the classes of the new data."""
     if earlier.network != derived.network:
         raise InputError(f"init is a {earlier.network} network, and the config a {derived.network}")
-    kept = ("settings", "channels", "rate_hz", "offset", "scale", "clip", "bound")
+    kept = ("settings", "channels", "rate_hz", "offset", "scale", "clip", "bound", "sensors")
     spec = dataclasses.replace(derived, **{field: getattr(earlier, field) for field in kept})
     if spec.attribute_names or not earlier.attribute_names or "attributes" not in spec.heads:
         return spec

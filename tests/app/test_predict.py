@@ -1,4 +1,3 @@
-import csv
 import json
 import logging
 import shutil
@@ -9,11 +8,8 @@ import pytest
 
 from lara_jax import Recognizer
 from lara_jax.app.inputs import find_inputs
-from lara_jax.app.pages.study import study_files
 from lara_jax.app.predict import predict_files
 from lara_jax.cli import main
-from lara_jax.segments import Segment
-from lara_jax.study.figures import Labelled
 from tests.support import CHANNELS, log_compiles, refused, write_rows
 from tfds_lara import InputError, read_recording
 
@@ -103,28 +99,6 @@ def test_unknown_decoders_newer_formats_and_damage_are_named(trained, tmp_path):
         Recognizer.load(workdir)
 
 
-def test_the_studys_figures(trained):
-    spans = [
-        (0, 60, "None", "fetch"),
-        (60, 90, "None", "pack"),
-        (90, 120, "=1+1", "pack"),
-        (120, 180, "None", "fetch"),
-    ]
-    segments = [
-        Segment(a, b, name, 0.5, ("low",) * (name != "None"), step, 1000.0 + a, 1000.0 + b)
-        for a, b, name, step in spans
-    ]
-    files = study_files([Labelled("r", "ann", segments)], Recognizer.load(trained).model.spec, [])
-
-    def rows(name):
-        return list(csv.reader(files[f"{name}_table.csv"].decode().splitlines()))[1:]
-
-    assert rows("activities")[0] == ["None", "2.5", "0.833333", "2", "75.0", "75.0", "90.0"]
-    assert rows("cycles") == [["fetch", "1", "120.0", "120.0", "120.0", "120.0"]]
-    assert rows("attributes")[0][:2] == ["low", "0.5"]
-    assert ["pack", "'=1+1", "0.5", "0.5"] in rows("by_step")
-
-
 @pytest.fixture
 def rows(folder):
     return (folder / "r5.csv").read_text()
@@ -174,7 +148,7 @@ def test_a_clock_that_jumps_costs_nothing(trained, folder, tmp_path, jump):
     assert pl.read_csv(tmp_path / "out" / "activities_table.csv")["minutes"].sum() == pytest.approx(
         2 / 3, abs=1e-3
     )
-    assert (tmp_path / "out" / "report.html").read_text().count('aria-label="activity') <= 2
+    assert (tmp_path / "out" / "report.html").read_text().count('class="lanes strips"') == 1
 
 
 def test_a_scanners_log_gives_cycle_times(trained, rows, tmp_path):

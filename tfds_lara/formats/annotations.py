@@ -152,7 +152,12 @@ def _origins(table: Table, column: int) -> UInt8[np.ndarray, " rows"]:
         origins[list(map(bool, table.text(confidence)))] = MODEL  # As 0.1.0 wrote predictions.
     if predicted is not None:
         pairs = zip(table.text(column), table.text(predicted), strict=True)
-        origins[[value_key(now) != value_key(was) and bool(was) for now, was in pairs]] = CORRECTED
+        # Where it gave no class, `predicted` has the reason, in brackets.
+        same = (
+            value_key(now) == value_key(was) or (not now and was[:1] == "(") or not was
+            for now, was in pairs
+        )
+        origins[[not one for one in same]] = CORRECTED
     return origins
 
 

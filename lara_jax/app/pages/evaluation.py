@@ -24,6 +24,7 @@ def evaluation_files(
     shown = [scores.default_decoder, scores.default_decoder_without_steps, *scores.decoders][:3]
     confusions = [score_tables.confusion_table(scores, name) for name in dict.fromkeys(shown)]
     tables = [score_tables.decoder_table(scores), *score_tables.detail_tables(scores), *confusions]
+    tables.append(score_tables.study_table(scores))
     plots = {"training": _svg(_training_curves(history))} if history else {}
     if scores.step_noise:
         plots["step_noise"] = _svg(_step_noise(scores, scores.step_noise))

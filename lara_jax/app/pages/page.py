@@ -40,9 +40,9 @@ def page_files(template: str, tables: Sequence[Table], **content: Any) -> dict[s
     }
 
 
-def colours(names: Iterable[str], muted: bool = False) -> dict[str, str]:
+def colours(names: Iterable[str]) -> dict[str, str]:
     """Hues a golden angle apart in three shades, so that dozens can still be told apart."""
-    shades = ((24, 62), (28, 78), (20, 42)) if muted else ((58, 50), (70, 70), (48, 32))
+    shades = ((58, 50), (70, 70), (48, 32))
     distinct = list(dict.fromkeys(names))
     return {
         name: "hsl({:.0f} {}% {}%)".format(

@@ -10,9 +10,9 @@ from matplotlib.patches import Patch
 
 from lara_jax import metrics
 from lara_jax.store import files
+from tfds_lara.channels import devices
 from tfds_lara.formats.intervals import frame_times
 from tfds_lara.recording import Recording
-from tfds_lara.values import devices
 
 _MOST_DEVICES, _COLUMNS = 8, 1500
 

@@ -18,6 +18,7 @@ HEADINGS = {
     "f1_at_50": "F1@50",
     "edit": "edit",
     "calibration_error": "ECE",
+    "misplaced_time": "misplaced",
 }
 
 
@@ -26,7 +27,8 @@ def decoder_table(scores: Scores) -> Table:
     rows = [[name, *(getattr(own, key) for key in keys)] for name, own in scores.decoders.items()]
     caption = (
         "The first three scores are over windows, the next two over frames, the next four over "
-        "segments. ECE is how far the confidence is from the accuracy. The default, in bold, did "
+        "segments. ECE is how far the confidence is from the accuracy, and misplaced is the share "
+        "of all time that a study gives to the wrong activity. The default, in bold, did "
         "best on the validation split, for frames and segments together."
     )
     if scores.data == "mocap" and not scores.simulated:
@@ -57,6 +59,25 @@ def detail_tables(scores: Scores) -> list[Table]:
         ("attributes", "Attributes (the network)", "attribute", scores.attributes),
     )
     return [table(*part) for part in parts if part[-1]]
+
+
+def study_table(scores: Scores) -> Table:
+    study = scores.study
+    caption = (
+        f"Over all frames, {study.misplaced_time:.1%} of the time is misplaced, and "
+        f"{study.unknown_time:.1%} of the work is unknown. The work has {study.segments} segments, "
+        f"and {study.true_segments} in truth."
+    )
+    if found := study.cycles:
+        truth = f"{found.true_count} of {found.true_mean:.1f} s" if found.true_mean else "none"
+        caption += (
+            f" {found.count} cycles begin with {found.marker} and take {found.mean:.1f} s on "
+            f"average; the labels have {truth}."
+        )
+    columns = {"activity": "", "true minutes": ".2f", "minutes": ".2f"}
+    rows = [[name, *vars(row).values()] for name, row in study.activities.items()]
+    title = f"The time study ({scores.default_decoder})"
+    return Table("study", title, columns | {"true count": "d", "count": "d"}, rows, caption)
 
 
 def confusion_table(scores: Scores, decoder: str) -> Table:
@@ -95,5 +116,6 @@ def experiment_tables(scores: Scores) -> list[Table]:
 
 def format_scores(scores: Scores) -> str:
     parts = [decoder_table(scores).text(), f"default decoder: {scores.default_decoder}"]
-    parts += [f"{table.text()}\n{table.caption}" for table in experiment_tables(scores)]
+    tables = [study_table(scores), *experiment_tables(scores)]
+    parts += [f"{table.text()}\n{table.caption}" for table in tables]
     return "\n\n".join([*parts, "\n".join(scores.notes)])

@@ -1,84 +1,97 @@
-"""The page of a time study: where the time went, by activity, step, person and recording."""
+"""The page of a time study, for a manager."""
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 
-import polars as pl
-
-from lara_jax.app.pages import page
+from lara_jax.app.pages import page, study_tables
+from lara_jax.app.pages.findings import findings, trust
+from lara_jax.app.pages.strips import Strips, strips
 from lara_jax.app.pages.tables import Table
 from lara_jax.spec import ModelSpec
-from lara_jax.study import figures
-from lara_jax.study.figures import NO_SIGNAL, Labelled
+from lara_jax.study.study import Grouping, Study
 
-_TO_REVIEW = 20
-_MOST_TIMELINES = 60
-_TYPICAL = dict.fromkeys(("mean (s)", "median (s)"), ".1f")
-_DURATIONS = {"minutes": ".1f", "share": ".1%", "count": "d", **_TYPICAL, "longest (s)": ".1f"}
+_MOST_TIMELINES = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Attributes:
+    groups: the group of each activity.
+    compare: the fact by which recordings are compared.
+    cycle: the activity or step that starts a cycle.
+    """
+
+    groups: Mapping[str, str] | None = None
+    compare: str | None = None
+    cycle: str | None = None
 
 
 def study_files(
-    recordings: Sequence[Labelled], spec: ModelSpec, notes: Sequence[str]
+    study: Study, spec: ModelSpec, notes: Sequence[str], layout: Layout
 ) -> dict[str, bytes]:
-    segments, timeline = figures.segment_table(recordings), []
-    for own in segments.partition_by("recording")[:_MOST_TIMELINES]:
-        spans = (own["start"].to_numpy(), own["end"].to_numpy())
-        lanes = ("activity", "step") if own["step"].is_not_null().any() else ("activity",)
-        tracks = [page.Track(lane, *spans, own[lane].to_list()) for lane in lanes]
-        timeline += page.timeline(own["recording"][0], tracks)
-    if len(recordings) > _MOST_TIMELINES:
-        notes = [
-            *notes,
-            f"Timelines show the first {_MOST_TIMELINES} recordings; tables cover all.",
-        ]
-    blank = {NO_SIGNAL: "#ccc"} if NO_SIGNAL in segments["activity"] else {}
+    grouping = study.grouped(layout.groups) if layout.groups else study.each
+    tables = {table.name: table for table in _tables(study, spec, layout, grouping) if table}
+    if layout.compare and "comparison" not in tables:
+        notes = [*notes, f"Nothing is compared, as all recordings have the same {layout.compare}."]
+    if layout.cycle and all(
+        row[0] != layout.cycle for row in getattr(tables.get("cycles"), "rows", ())
+    ):
+        notes = [*notes, f"{layout.cycle} starts no cycle, as no recording has it twice."]
+    order = [row[0] for row in tables.get("groups", tables["activities"]).rows]
     return page.page_files(
         "study.html",
-        list(_tables(segments, spec, recordings)),
+        list(tables.values()),
         notes=notes,
-        recordings=len(recordings),
-        total=page.clock_time(float(segments["seconds"].sum())),
-        timeline=timeline,
-        palettes={
-            "activity": page.colours(spec.class_names) | blank,
-            "step": page.colours(segments["step"].drop_nulls().unique().sort(), muted=True),
-        },
+        period=_period(study),
+        findings=list(findings(study, tables)),
+        trust=list(trust(study)),
+        timelines=list(_timelines(study, grouping, order)),
+        hidden_timelines=max(len(study.recordings) - _MOST_TIMELINES, 0),
     )
 
 
 def _tables(
-    segments: pl.DataFrame, spec: ModelSpec, recordings: Sequence[Labelled]
-) -> Iterator[Table]:
-    def durations(name: str, title: str, rows: pl.DataFrame) -> Table:
-        return Table(name, title, {rows.columns[0]: ""} | _DURATIONS, rows.rows(), bar=2)
-
-    yield durations("activities", "Activities", figures.durations(segments, "activity"))
+    study: Study, spec: ModelSpec, layout: Layout, grouping: Grouping
+) -> Iterator[Table | None]:
+    yield study_tables.activities(study)
+    yield study_tables.recordings(study)
+    yield study_tables.checks_needed(study)
+    yield study_tables.review(study)
+    if layout.groups:
+        yield study_tables.groups(study, grouping)
+    if layout.compare and len({one.facts[layout.compare] for one in study.recordings}) > 1:
+        yield study_tables.comparison(study, layout.compare, grouping)
+    if cycles := study.cycles(layout.cycle):
+        yield study_tables.cycles(cycles)
     if spec.attribute_names and "attributes" in spec.heads:
-        rows = figures.attribute_durations(segments, spec.attribute_names)
-        yield durations("attributes", "Postures and movements", rows)
-    if stepped := bool(segments["step"].is_not_null().any()):
-        yield durations("steps", "Steps", figures.durations(segments, "step"))
-    if cycles := figures.scanned_cycles(recordings) + figures.cycles(segments).rows():
-        columns = {
-            "step": "",
-            "cycles": "d",
-            **_TYPICAL,
-            "shortest (s)": ".1f",
-            "longest (s)": ".1f",
-        }
-        caption = "From one start of a step, or of a scanned cycle, to its next in a recording."
-        yield Table("cycles", "Cycle times", columns, cycles, caption)
-    people = any(recording.person for recording in recordings)
-    for owner in ["step"] * stepped + ["person"] * people + ["recording"]:
-        columns = {owner: "", "activity": "", "minutes": ".1f", "share": ".1%"}
-        rows = figures.shares(segments, owner)
-        yield Table(f"by_{owner}", f"Activities by {owner}", columns, rows.rows(), bar=3)
+        yield study_tables.attributes(study, spec.attribute_names)
+    if stepped := bool(study.segments["step"].is_not_null().any()):
+        yield study_tables.steps(study)
+    people = any(recording.person for recording in study.recordings)
+    for column in ["step"] * stepped + ["person"] * people + ["recording"]:
+        yield study_tables.shares_by(study, column)
 
-    keys = ("recording", "activity", "start", "start_frame", "end_frame", "seconds", "confidence")
-    doubtful = figures.least_certain(segments, _TO_REVIEW).select(keys).rows()
-    columns = dict.fromkeys(("recording", "activity", "at"), "")
-    columns |= {"start frame": "d", "end frame": "d", "seconds": ".1f", "confidence": ".0%"}
-    review = [(*row[:2], page.clock_time(row[2]), *row[3:]) for row in doubtful]
-    caption = (
-        "The segments with the most doubtful time: their length times one minus their confidence."
-    )
-    yield Table("review", "Least certain stretches", columns, review, caption)
+
+def _timelines(study: Study, grouping: Grouping, order: Sequence[str]) -> Iterator[Strips]:
+    group = dict(zip(study.activities, grouping.members.argmax(axis=1), strict=True))
+    for one in study.recordings[:_MOST_TIMELINES]:
+        names = [grouping.names[group[segment.name]] for segment in one.segments]
+        yield strips(one, names, list(dict.fromkeys([*order, *grouping.names])))
+
+
+def _period(study: Study) -> str:
+    """How much was recorded, of how many, and when."""
+    count, people = len(study.recordings), len({r.person for r in study.recordings if r.person})
+    minutes = round(float(study.segments["seconds"].sum()) / 60, 1)
+    length = f"{minutes // 60:.0f} h {minutes % 60:.0f} min" if minutes >= 60 else f"{minutes} min"
+    text = f"{length} in {count} recording{'s' * (count > 1)}"
+    text += f" of {people} {'people' if people > 1 else 'person'}" * bool(people)
+    moments = [
+        " ".join(one.clock.readable(time or 0)).strip()
+        for one in study.recordings
+        for time in (one.segments[0].start, one.segments[-1].end)
+        if one.clock
+    ]
+    if not any(moments):
+        return f"{text}, without dates or clock times"
+    return f"{text}, from {min(filter(None, moments))} to {max(moments)}"

@@ -1,0 +1,39 @@
+"""Keeps a recording going while one of its sensors has no signal."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+
+class Spares(NamedTuple):
+    """The channels of sensors, any one of which may be missing, and the values that stand in."""
+
+    sensors: Sequence[Sequence[int]]
+    values: Sequence[float]
+
+
+class StandIns:
+    """Fills rows in which just one sensor has a dropout, once that has lasted `patience` rows."""
+
+    def __init__(self, spares: Spares, patience: int) -> None:
+        self._values, self._patience, self._lasted = (
+            np.array(spares.values, np.float32),
+            patience,
+            0,
+        )
+        self._members = np.array([np.isin(range(len(spares.values)), s) for s in spares.sensors])
+
+    def fill(
+        self, frames: Float[np.ndarray, "time channels"]
+    ) -> Float[np.ndarray, "time channels"]:
+        if not (lost := ~np.isfinite(frames)).any():
+            self._lasted = 0
+            return frames
+        rows = np.arange(len(frames))
+        last_whole = np.maximum.accumulate(np.where(lost.any(axis=1), -1 - self._lasted, rows))
+        self._lasted = int(rows[-1] - last_whole[-1])
+        own = self._members[self._members[:, lost.argmax(axis=1)].argmax(axis=0)]
+        alone = ~(lost & ~own).any(axis=1) & (rows - last_whole >= self._patience)
+        return np.where(own & alone[:, None], self._values, frames)
