@@ -101,7 +101,9 @@ def to_prediction(
         )
 
     segments = map(segment, starts.tolist(), ends.tolist(), confidences.tolist(), times)
-    return Prediction(segments, decoded.posteriors, windows.centres, screening.notes)
+    return Prediction(
+        segments, decoded.posteriors, windows.centres, [*screening.notes, *windows.grid.notes]
+    )
 
 
 def likeliest_attributes(

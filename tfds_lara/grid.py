@@ -42,15 +42,20 @@ class Stretch:
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
-    """A recording's stretches, and how many dropouts were bridged and gaps left."""
+    """A recording's stretches, and the counts of its dropouts, gaps and missing channels."""
 
     stretches: tuple[Stretch, ...]
     bridged: int = 0
     gaps: int = 0
+    absent: int = 0
 
     @property
     def notes(self) -> list[str]:
-        counts = {"short dropouts bridged": self.bridged, "long gaps": self.gaps}
+        counts = {
+            "short dropouts bridged": self.bridged,
+            "long gaps": self.gaps,
+            "missing channels": self.absent,
+        }
         return [f"{what}: {count}" for what, count in counts.items() if count]
 
 
@@ -99,7 +104,7 @@ def regrid(
     source = SpilledFrames(frames()) if spilled else np.concatenate(list(frames()))
     offsets = np.cumsum([0, *(len(own) for _, own in places)]).tolist()
     stretches = (Stretch(*place, source, at) for place, at in zip(places, offsets, strict=False))
-    return Grid(tuple(stretches), regridder.bridged, regridder.gaps)
+    return Grid(tuple(stretches), regridder.bridged, regridder.gaps, len(absent))
 
 
 def _absent(found: Sequence[str], wanted: Sequence[str], spares: Spares | None) -> list[int]:

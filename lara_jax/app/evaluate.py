@@ -61,11 +61,13 @@ def evaluate(
         decoders = directory.read_decoders(spec, identity, quiet=True)
         if not run.trained_with(dataset.split("validation")):
             model = dataclasses.replace(model, held_out=None)  # These need no stand-in.
+        profile = directory.read_profile(spec)
         unfitted = not decoders.validation_accuracy and dataset.split("validation")
         if refit or transitions or unfitted:
             allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
             taught = read_labels(dataset, spec.other).dataset
             decoders = decoders_for(model, taught, allowed or decoders.allowed)
+            profile = profile or (profile_for(spec, taught) if refit else None)
             notes += ["these decoders serve this score alone; --refit stores them"] * (not refit)
         if paper:
             if not (
@@ -79,9 +81,6 @@ def evaluate(
         if split == "validation" and model.held_out:
             model = model.held_out
             notes.append("these are the scores of the network before its final fit on this split")
-        profile = directory.read_profile(spec)
-        if refit and not profile:
-            directory.write_profile(profile := profile_for(spec, dataset))
         outputs = run_split(model, dataset, split, decoders.step_names, None if live else profile)
         if outputs is None or (outputs.classes < 0).all():
             raise InputError(
@@ -102,6 +101,7 @@ def evaluate(
         )
         if refit:
             directory.write_run(spec, run.refitted(dataset))
+            directory.write_profile(profile)
             directory.write_decoders(decoders, identity)
 
     windows = Observations(outputs.windows.logits, outputs.windows.starts)

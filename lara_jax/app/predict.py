@@ -41,24 +41,32 @@ def predict_files(
         e.is_folder and Path(str(e)).resolve() == out.resolve() for e in inputs.entries.values()
     ):
         raise InputError(f"results in {out} would count as its sensors: choose another --out")
-    labelled, problems = dict[str, Labelled](), inputs.problems
+    labelled, problems, left_out = dict[str, Labelled](), [*inputs.problems], [*inputs.problems]
     for line in [*inputs.notes, *(f"error: {problem}" for problem in problems)]:
         _log.warning(line)
     with OutputFolder.locked(out) as folder:
         folder.check("report.html")
         for name, entry in tqdm(inputs.entries.items(), "predicting", disable=None, leave=False):
             try:
-                folder.check(f"{name}_labels.csv", f"{name}_windows.txt")
+                folder.check(
+                    *(
+                        own
+                        for own in (f"{name}_labels.csv", f"{name}_windows.txt")
+                        if not folder.wrote(own)
+                    )
+                )
                 recording = _read(entry, spec.channels, rate_hz)
                 segments = recognizer.predict(recording, decoder=decoder, step_error=step_error)
-                folder.write(export(spec, name, recording, segments), digest := _digest(recording))
-                one = _labelled(name, entry, recording, segments)
+                one, digest = _labelled(name, entry, recording, segments), _digest(recording)
                 labelled[digest + name] = one._replace(facts=wishes.facts(one, entry))
+                # It stays in the study if a person has corrected its labels, which this refuses.
+                folder.write(export(spec, name, recording, segments), digest)
             except InputError as error:
                 problems.append(str(error) if str(entry) in str(error) else f"{entry}: {error}")
                 _log.error("error: %s", problems[-1])
+                left_out += [problems[-1]] * all(one.name != name for one in labelled.values())
         if labelled:
-            notes = _notes(inputs, wishes.anonymous)
+            notes = _notes(inputs, left_out, wishes.anonymous)
             for problem in write_study(
                 folder, recognizer, decoder, labelled, notes, wishes, layout
             ):
@@ -80,19 +88,18 @@ def _labelled(name: str, entry: Entry, recording: Recording, prediction: Predict
         zone = clock.utc_offset if entry.settings.utc_offset is None else entry.settings.utc_offset
         clock = dataclasses.replace(clock, seconds=clock.seconds[[0, -1]], utc_offset=zone)
     notes = [*prediction.notes, *recording.notes]
-    return Labelled(name, recording.subject, list(prediction), starts, clock, notes=notes)
+    stepped = recording.steps is not None and bool((recording.steps >= 0).any())
+    return Labelled(name, recording.subject, list(prediction), starts, clock, {}, notes, stepped)
 
 
-def _notes(inputs: Inputs, anonymous: bool) -> list[str]:
+def _notes(inputs: Inputs, left_out: Sequence[str], anonymous: bool) -> list[str]:
     places = {entry.signals[0].path.parent for entry in inputs.entries.values()}
     simulated = any(
         (place / up / SIMULATED_MARK).exists() for place in places for up in (".", "..")
     )
-    notes = [f"Left out: {problem}" for problem in inputs.problems] + inputs.notes
+    notes = [f"Left out: {problem}" for problem in left_out] + inputs.notes
     if anonymous and notes:
-        notes = [
-            f"Left out: {len(inputs.problems) + len(inputs.unread)} file(s), which the log names."
-        ]
+        notes = [f"Left out: {len(left_out) + len(inputs.unread)} file(s), which the log names."]
     return ["The data is simulated."] * simulated + notes
 
 

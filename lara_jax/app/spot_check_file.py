@@ -1,5 +1,7 @@
 """`spot_checks.csv`: random moments for a person to name, and their answers."""
 
+import collections
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,12 +48,16 @@ def exchange(
         drawn = draw_moments(
             np.take(lengths, order), np.take(frames, order), wanted, int(subject, 16)
         )
-        kept = len(rows)
-        rows += [Answer(recordings[order[n]].name, frame, "") for n, frame in drawn[kept:].tolist()]
-        if kept:
-            folder.set_aside(path)
-        folder.write({TIMES: _times(rows, recordings)}, subject)
-        folder.write({NAME: to_csv(_COLUMNS, rows)}, subject, as_changed=bool(kept))
+        # A row that was deleted comes back, as leaving it out could bias the rest.
+        lacking = collections.Counter((recordings[order[n]].name, at) for n, at in drawn.tolist())
+        lacking -= collections.Counter(row[:2] for row in rows)
+        changed, added = bool(rows), itertools.islice(lacking.elements(), wanted - len(rows))
+        rows += [Answer(*one, "") for one in added]
+        contents = {TIMES: _times(rows, recordings), NAME: to_csv(_COLUMNS, rows)}
+        for name, content in contents.items():
+            if (folder.path / name).exists() and folder.is_changed(name):
+                folder.set_aside(folder.path / name)
+            folder.write({name: content}, subject, as_changed=changed and name == NAME)
     return Checks([row for row in rows if row.activity], len(rows))
 
 

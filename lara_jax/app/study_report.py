@@ -12,6 +12,7 @@ import numpy as np
 from lara_jax.app import spot_check_file
 from lara_jax.app.output_folder import OutputFolder
 from lara_jax.app.pages.study import Layout, study_files
+from lara_jax.decoders.table import DESIGNS
 from lara_jax.recognizer import Recognizer
 from lara_jax.study.anonymity import anonymised
 from lara_jax.study.segment_table import Labelled
@@ -91,14 +92,12 @@ def write_study(
         labelled, aliases = anonymised([labelled[at] for at in np.argsort(list(recordings))])
         answers = [one._replace(recording=aliases[one.recording]) for one in answers]
     notes = [*notes, *(f"{one.name}: {note}" for one in labelled for note in one.notes)]
-    decoders = recognizer.decoders
-    stepped = all(any(s.step for s in one.segments) for one in labelled)
-    study = Study(
-        labelled,
-        spec.class_names,
-        decoders.records.get(decoder or decoders.defaults[stepped]),
-        answers,
+    stepped = all(one.stepped for one in labelled)
+    decoder = decoder or recognizer.decoders.defaults[stepped]
+    record = recognizer.decoders.records.get(
+        decoder if stepped else DESIGNS[decoder].twin or decoder
     )
+    study = Study(labelled, spec.class_names, record, answers)
     notes = [*_assumptions(recognizer, study), *notes]
     if len(notes) > _MOST_NOTES:
         notes = [*notes[:_MOST_NOTES], f"The log has {len(notes) - _MOST_NOTES} more notes."]

@@ -10,8 +10,7 @@ from lara_jax.decoders.decoder import Path
 from lara_jax.evaluation.outputs import PASSED_OVER, Outputs
 from lara_jax.evaluation.scores import ActivityScores, CycleScores, StudyScores
 from lara_jax.segments import UNKNOWN
-from lara_jax.study import cycles
-from lara_jax.study.cycles import Timeline
+from lara_jax.study.cycles import Rounds, Timeline, WorkingTime, is_work
 from tfds_lara.names import positions
 from tfds_lara.recording import OTHER
 
@@ -37,7 +36,7 @@ class Compared:
         true, found = (self._counts([part[side] for part in self.parts]) for side in (0, 1))
         minutes = (self.seconds.sum(axis=axis) / 60 for axis in (1, 0))
         rows = map(ActivityScores, *(row.tolist() for row in (*minutes, true, found)))
-        work = np.array(list(map(cycles.is_work, self.names)))
+        work = np.array(list(map(is_work, self.names)))
         return StudyScores(
             misplaced_time=metrics.misplaced(self.seconds),
             unknown_time=float(self.seconds[work, -1].sum() / (self.seconds[work].sum() or 1)),
@@ -57,16 +56,16 @@ class Compared:
 
     def _cycles(self) -> CycleScores | None:
         """The truth's are timed from the same activity."""
-        names, onsets = np.array([*self.names, ""]), []
+        names, rounds = np.array([*self.names, ""]), []
         for side in (0, 1):
             edges = (np.append(0, np.cumsum(part[2])) for part in self.parts)
             lines = [
                 Timeline(names[p[side]], e[:-1], e[1:])
                 for p, e in zip(self.parts, edges, strict=True)
             ]
-            onsets.append(cycles.onsets_of(lines, lines))
-        if not (found := cycles.from_onsets(onsets[1])):
+            rounds.append(Rounds(WorkingTime(lines).onsets(lines)))
+        if not (found := rounds[1].by(rounds[1].lead)):
             return None
-        true = cycles.from_onsets(onsets[0], found.marker)
+        true = rounds[0].by(found.marker)
         expected = (true.begun, true.mean[0]) if true else (None, None)
         return CycleScores(found.marker, found.begun, found.mean[0], *expected)

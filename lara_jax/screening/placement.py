@@ -11,6 +11,8 @@ from lara_jax.screening.profile import Profile, best_sums
 from lara_jax.screening.traits import Blocks, Traits
 
 _MOST_REPAIRS = 50
+# In proofs, for a whole recording and for a part. Chance has more parts to choose from.
+_NEEDED_FOR_ALL, _NEEDED_FOR_PART = 0.75, 1.5
 # No sensor can be worn mirrored, so only a clearly better fit shows that an export mirrored it.
 _AGAINST_MIRRORS = 0.1
 
@@ -42,14 +44,16 @@ def other_ways(profile: Profile, traits: Sequence[Traits]) -> Iterator[Ways]:
     for n, (sensor, own) in enumerate(zip(sensors, traits, strict=True)):
         sources, signs = np.array(sensor.columns)[sensor.turns.sources], sensor.turns.signs
         gains = habits[n].turn_gains(sensor, own)
-        yield Ways([n], sensor.columns, sources, signs, gains, habits[n].proof)
+        yield Ways([n], sensor.columns, sources, signs, gains, habits[n].proofs[0])
         if alike := [m for m, other in enumerate(sensors) if m != n and sensor.is_like(other)]:
-            gains = habits[n].gains(sensor, own, np.array([traits[m] for m in alike]))
-            taking |= {(n, m): row for m, row in zip(alike, gains, strict=True)}
+            elsewhere = np.array([habits[m].traits.distances(own) for m in alike])
+            taking |= zip(
+                ((n, m) for m in alike), habits[n].gains(sensor, own, elsewhere), strict=True
+            )
     for n, m in (pair for pair in taking if pair[0] < pair[1]):
         first, second = sensors[n].columns, sensors[m].columns
         sources, gains = np.array([[*second, *first]]), (taking[n, m] + taking[m, n])[None]
-        proof = habits[n].proof + habits[m].proof
+        proof = min(habits[n].proofs[1], habits[m].proofs[1])
         yield Ways([n, m], [*first, *second], sources, np.ones(sources.shape), gains, proof)
 
 
@@ -62,7 +66,8 @@ def find_repairs(
     """
     proved = list(other_ways(profile, traits))
     for _ in range(_MOST_REPAIRS):
-        if not (proved := [one for one in proved if best_sums(one.gains).max() > one.proof]):
+        proved = [one for one in proved if best_sums(one.gains).max() > _NEEDED_FOR_ALL * one.proof]
+        if not proved:
             return
         ways = max(proved, key=lambda one: best_sums(one.gains).max())
         sums = best_sums(ways.gains)
@@ -74,6 +79,10 @@ def find_repairs(
             start if before < -ways.proof / 2 else 0,
             stop if after < -ways.proof / 2 else sums.shape[1],
         )
+        needed = _NEEDED_FOR_ALL if blocks == slice(0, sums.shape[1]) else _NEEDED_FOR_PART
+        if ways.gains[way, blocks].sum() < needed * ways.proof:
+            proved = [one for one in proved if one is not ways]
+            continue
         for other in proved:
             if set(other.sensors) & set(ways.sensors):
                 other.gains[:, blocks] = -other.proof

@@ -8,19 +8,15 @@ import numpy as np
 from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
 
-from lara_jax.networks.inference import Sliceable
-from lara_jax.screening.prototypes import Prototypes, fit_prototypes
-from lara_jax.screening.traits import Sensor, Traits, block_length, find_sensors, in_blocks
+from lara_jax.screening.prototypes import Prototypes
+from lara_jax.screening.traits import Sensor, Traits, find_sensors
 from lara_jax.spec import ModelSpec
 
 # So many blocks are judged together.
 SPAN = 5
 
-_FOLDS, _LEAST_BLOCKS, _MOST_HELD_OUT = 3, 20, 1500
-# A limit lies this far beyond nearly all held-out distances, and is at least that.
-_NEARLY_ALL, _SLACK, _LEAST_LIMIT = 0.99, 0.5, 1.0
-# A block's gain is at most the first, and less the second. A repair needs the third in all.
-_MOST_GAIN, _MARGIN, _LEAST_PROOF = 1.0, 0.1, 4.0
+# A block's gain is at most the first, and less the second.
+_MOST_GAIN, _MARGIN = 1.0, 0.1
 
 
 class Habits(NamedTuple):
@@ -31,42 +27,41 @@ class Habits(NamedTuple):
       limits: the distances from them beyond which a block is strange.
       moving: the movement above which a block shows how the sensor is worn. At rest, a turned
         sensor looks like another posture.
-      proof: how much gain shows that it is worn in another way.
+      proofs: how much gain shows a turn, and how much a swap.
     """
 
     traits: Prototypes
     sizes: Prototypes
     moving: float
-    limits: Sequence[float] = (_LEAST_LIMIT, _LEAST_LIMIT)
-    proof: float = _LEAST_PROOF
+    limits: Sequence[float] = (0, 0)
+    proofs: Sequence[float] = (0, 0)
 
     def distances(self, sensor: Sensor, traits: Traits) -> Float[np.ndarray, "2 blocks"]:
         return np.array([self.traits.distances(traits), self.sizes.distances(sensor.sizes(traits))])
 
     def gains(
-        self, sensor: Sensor, traits: Traits, others: Float[np.ndarray, "ways blocks traits"]
+        self, sensor: Sensor, traits: Traits, others: Float[np.ndarray, "ways blocks"]
     ) -> Float[np.ndarray, "ways blocks"]:
-        """How much better other readings of these blocks fit."""
-        distances = self.traits.distances(others.reshape(-1, traits.shape[1]))
-        gains = self.traits.distances(traits) - distances.reshape(others.shape[:2])
-        return (gains.clip(-_MOST_GAIN, _MOST_GAIN) - _MARGIN) * (
-            sensor.movement(traits) > self.moving
-        )
+        """How much nearer these blocks are when read in other ways, at these distances."""
+        gains = (self.traits.distances(traits) - others).clip(-_MOST_GAIN, _MOST_GAIN) - _MARGIN
+        return gains * (sensor.movement(traits) > self.moving)
 
     def turn_gains(self, sensor: Sensor, traits: Traits) -> Float[np.ndarray, "turns blocks"]:
         sources, signs = sensor.turned_traits
         gains = np.zeros((len(sources), len(traits)), np.float32)
         moving = np.flatnonzero((sensor.movement(traits) > self.moving) & bool(len(sensor.vectors)))
-        for start in range(0, len(moving), 128):  # So that the turned copies stay in the cache.
-            own = traits[rows := moving[start : start + 128]]
-            gains[:, rows] = self.gains(sensor, own, (own[:, sources] * signs).swapaxes(0, 1))
+        for start in range(0, len(moving), 64):  # So that the turned copies stay in the cache.
+            own = traits[rows := moving[start : start + 64]]
+            turned = self.traits.distances((own[:, sources] * signs).reshape(-1, own.shape[1]))
+            gains[:, rows] = self.gains(sensor, own, turned.reshape(len(own), -1).T)
         return gains
 
 
 @dataclasses.dataclass(frozen=True)
 class Profile:
     """Attributes:
-    quiet: the sensors' mean movement in the quietest hundredth of the data.
+    quiet: the sensors' mean movement in the quietest hundredth of the labelled time. The
+      network learnt nothing from a break that nobody labelled.
     """
 
     spec: ModelSpec
@@ -75,7 +70,10 @@ class Profile:
     quiet: float
 
     def arrays(self) -> dict[str, np.ndarray]:
-        rows = ((*one.traits, *one.sizes, *one[2:]) for one in self.habits)
+        rows = (
+            (*dataclasses.astuple(one.traits), *dataclasses.astuple(one.sizes), *one[2:])
+            for one in self.habits
+        )
         fields = {f"{n}/{k}": value for n, row in enumerate(rows) for k, value in enumerate(row)}
         return {name: np.array(value) for name, value in (fields | {"quiet": self.quiet}).items()}
 
@@ -84,7 +82,9 @@ class Profile:
         sensors = find_sensors(spec)
         rows = ([arrays[f"{n}/{k}"] for k in range(7)] for n in range(len(sensors)))
         habits = [
-            Habits(Prototypes(*r[:2]), Prototypes(*r[2:4]), float(r[4]), r[5].tolist(), float(r[6]))
+            Habits(
+                Prototypes(*r[:2]), Prototypes(*r[2:4]), float(r[4]), r[5].tolist(), r[6].tolist()
+            )
             for r in rows
         ]
         return cls(spec, sensors, habits, float(arrays["quiet"]))
@@ -113,37 +113,3 @@ def best_sums(gains: Float[np.ndarray, "ways blocks"]) -> Float[np.ndarray, "way
     """The highest sum of a run that ends at each block."""
     sums = np.cumsum(gains, axis=1)
     return sums - np.minimum.accumulate(sums, axis=1).clip(max=0)
-
-
-def fit_profile(spec: ModelSpec, stretches: Iterable[tuple[str, Sliceable]]) -> Profile | None:
-    """From stretches of frames, each with its person. Too few frames give none."""
-    sensors, length, parts, people = find_sensors(spec), block_length(spec), [], []
-    for person, frames in stretches:
-        if own := describe(sensors, in_blocks(frames, length)):
-            parts.append(own)
-            people += [person] * len(own[0])
-    if len(people) < _LEAST_BLOCKS:
-        return None
-    traits = [np.concatenate(own) for own in zip(*parts, strict=True)]
-    folds = np.unique(people, return_inverse=True)[1] % _FOLDS
-    if np.bincount(folds).max() > 0.8 * len(folds):
-        folds = np.arange(len(folds)) * _FOLDS // len(folds)
-    habits = [_with_limits(one, own, folds) for one, own in zip(sensors, traits, strict=True)]
-    return Profile(
-        spec, sensors, habits, float(np.quantile(steadied(movement(sensors, traits)), 0.01))
-    )
-
-
-def _with_limits(sensor: Sensor, traits: Traits, folds: np.ndarray) -> Habits:
-    def fit(own: Traits) -> Habits:
-        moving = float(np.median(sensor.movement(own)))
-        return Habits(fit_prototypes(own), fit_prototypes(sensor.sizes(own)), moving)
-
-    distances, proof = [], _LEAST_PROOF
-    for fold in np.unique(folds):
-        habits, held_out = fit(traits[folds != fold]), traits[folds == fold]
-        distances.append(steadied(habits.distances(sensor, held_out)))
-        gains = habits.turn_gains(sensor, held_out[:_MOST_HELD_OUT])
-        proof = max(proof, float(best_sums(gains).max()))
-    limits = np.quantile(np.hstack(distances), _NEARLY_ALL, axis=1) + _SLACK
-    return fit(traits)._replace(limits=limits.clip(_LEAST_LIMIT).tolist(), proof=proof)

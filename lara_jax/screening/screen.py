@@ -38,7 +38,8 @@ def screen_whole(profile: Profile | None, windows: Windows) -> Screening:
     """Converts units, undoes turns and swaps, and then judges what is left."""
     stretches = windows.grid.stretches
     if not (profile and len(blocked := Blocked(profile, stretches))):
-        return Screening(stretches, np.zeros(len(windows), bool))
+        notes = ["no stretch is long enough to compare with the training data"] * bool(profile)
+        return Screening(stretches, np.zeros(len(windows), bool), notes)
     spec, changes = profile.spec, blocked.changes
     units, notes = find_units(profile, blocked.sample(slice(None)))
     changes.factors[:] = units

@@ -17,6 +17,7 @@ _LENGTHS = {10: ("cm", "mm"), 100: ("m", "cm"), 1000: ("m", "mm")}
 _KNOWN = {"acc": _ACCELERATIONS, "gyr": _ANGLES, "ang": _ANGLES, "rot": _ANGLES, "eul": _ANGLES}
 # Data that is nearer than the first needs no conversion. One must gain the second.
 _FITS, _LEAST_GAIN = 0.0, 0.5
+_MOST_SPOILT = 0.04
 
 
 class Conversion(NamedTuple):
@@ -32,24 +33,26 @@ def find_units(profile: Profile, blocks: Blocks) -> Conversion:
         [one.movement(own) > 0.01 for one, own in zip(profile.sensors, traits, strict=True)]
     )
 
-    def distance(factors: np.ndarray) -> float:
+    def distances(factors: np.ndarray) -> Float[np.ndarray, " live"]:
         own = traits if (factors == 1).all() else describe(profile.sensors, [blocks * factors])
         rows = zip(profile.sensors, profile.habits, own, strict=True)
-        distances = np.array([habits.sizes.distances(one.sizes(t)) for one, habits, t in rows])
-        return float(distances[live].mean())
+        return np.array([habits.sizes.distances(one.sizes(t)) for one, habits, t in rows])[live]
 
-    if not live.any() or (nearest := distance(unchanged.factors)) < _FITS:
+    if not live.any() or (nearest := (before := distances(unchanged.factors)).mean()) < _FITS:
         return unchanged
     factors, notes = unchanged.factors, {}
     # Twice, as one wrong unit hides much of another.
     for name, columns in [*quantities(profile.spec.channels).items()] * 2:
         among, ways = np.isin(range(len(factors)), columns), _ways(name)
         tried = {factor: np.where(among, np.float32(factor), factors) for factor in ways}
-        distances = {factor: distance(own) for factor, own in tried.items()}
-        if distances[best := min(distances, key=distances.__getitem__)] < nearest - _LEAST_GAIN:
-            factors, nearest, notes[name] = tried[best], distances[best], ways[best]
+        means = {factor: distances(own).mean() for factor, own in tried.items()}
+        if means[best := min(means, key=means.__getitem__)] < nearest - _LEAST_GAIN:
+            factors, nearest, notes[name] = tried[best], means[best], ways[best]
     limit = np.median([habits.limits[1] for habits in profile.habits])
-    return Conversion(factors, list(notes.values())) if nearest < limit else unchanged
+    # A long break may fit better in another unit, but the work around it does not.
+    spoilt = ((before < _FITS) & (distances(factors) > before + 2 * _LEAST_GAIN)).mean()
+    fits = nearest < limit and spoilt <= _MOST_SPOILT
+    return Conversion(factors, list(notes.values())) if fits else unchanged
 
 
 def _ways(quantity: str) -> dict[float, str]:

@@ -1,11 +1,14 @@
-"""Finds the cycles of repeated work, and times them."""
+"""Finds the cycles of repeated work, and times them.
+
+Events lie on one axis of working time, where recordings are too far apart for a cycle to span two.
+"""
 
 import collections
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from lara_jax import metrics
 from lara_jax.segments import NO_SIGNAL, UNKNOWN
@@ -13,17 +16,15 @@ from lara_jax.study.estimate import margin_of_mean
 from tfds_lara.names import value_key
 from tfds_lara.recording import OTHER
 
-# So many seconds without a known activity are a pause, which is part of no cycle.
-PAUSE = 60.0
-
+# A pause has no known activity for so many seconds, and this many times as long as most cycles do.
+_PAUSE, _UNUSUAL = 60.0, 3
+_APART = 1e8
 # As shares of the usual gap: an event that follows sooner belongs to the one before.
 _REPEAT, _RESCAN = 0.4, 0.1
 # Work is cyclic if at least so many activities, and this share of all, mostly come once a cycle.
 _LEAST_MARKERS, _LEAST_SHARE, _MOSTLY = 3, 0.4, 0.8
 
 Times = Float[np.ndarray, " n"]
-Events = Sequence[Times]
-"""For each recording, in its working time."""
 
 
 class Timeline(NamedTuple):
@@ -33,18 +34,42 @@ class Timeline(NamedTuple):
     starts: Times
     ends: Times
 
-    def working_time(self, times: Times) -> Times:
-        """These times less the pauses before them."""
-        idle = [name for name in set(self.names) if not is_work(name)]
-        works = ~np.isin(self.names, idle)
-        begins = np.append(self.starts[0], self.ends[works])
-        lengths = np.append(self.starts[works], self.ends[-1]) - begins
-        pauses = lengths >= PAUSE
-        return times - (times[:, None] - begins[pauses]).clip(0, lengths[pauses]).sum(axis=1)
-
-    def onsets(self) -> dict[str, Times]:
+    def onsets(self) -> tuple[np.ndarray, Times]:
+        """The name and the start of each run of work."""
         firsts, _, names = metrics.runs(self.names)
-        return {n: self.starts[firsts[names == n]] for n in set(names.tolist()) if is_work(n)}
+        works = _are_work(names)
+        return names[works], self.starts[firsts[works]]
+
+
+class WorkingTime:
+    """Takes the pauses out of recordings, by their activities."""
+
+    def __init__(self, activities: Sequence[Timeline]) -> None:
+        self._origins, self._pauses = [one.starts[0] for one in activities], []
+        for one in activities:
+            works, counts = _are_work(one.names), collections.Counter(one.onsets()[0].tolist())
+            begins = np.append(one.starts[0], one.ends[works])
+            lengths = np.append(one.starts[works], one.ends[-1]) - begins
+            rounds = int(np.median([*counts.values()] or [0]))
+            usual = np.append(-np.sort(-lengths), 0)[max(rounds // 2, 1)]
+            pauses = lengths >= max(_PAUSE, _UNUSUAL * usual)
+            waiting = usual if _UNUSUAL * usual > _PAUSE else 0
+            self._pauses.append((begins[pauses], lengths[pauses] - waiting))
+
+    def of(self, events: Sequence[Times]) -> Times:
+        """From each recording's own seconds."""
+        parts = (
+            times - origin - (times[:, None] - begins).clip(0, lengths).sum(axis=1)
+            for times, origin, (begins, lengths) in zip(
+                events, self._origins, self._pauses, strict=True
+            )
+        )
+        return np.concatenate([own + number * _APART for number, own in enumerate(parts)])
+
+    def onsets(self, timelines: Sequence[Timeline]) -> dict[str, Times]:
+        names, events = zip(*(one.onsets() for one in timelines), strict=True)
+        joined, times = np.concatenate(names), self.of(events)
+        return {name: times[joined == name] for name in sorted(set(joined.tolist()))}
 
 
 class Cycles(NamedTuple):
@@ -66,90 +91,84 @@ class Cycles(NamedTuple):
         )
 
 
+class Rounds:
+    """The cycles that the onsets of activities or steps show.
+
+    Those that come about once a cycle vote on how many cycles lie between two starts, so a start
+    that is missed or made up does no harm.
+
+    Attributes:
+      lead: the first of them, if the work is cyclic.
+    """
+
+    def __init__(self, onsets: Mapping[str, Times]) -> None:
+        starts = {name: _without_repeats(own, _REPEAT) for name, own in onsets.items()}
+        self._starts = starts = {name: own for name, own in starts.items() if len(_gaps(own))}
+        usual = np.median([len(own) for own in starts.values()] or [0])
+        excess = {name: abs(len(own) - usual) / usual for name, own in starts.items()}
+        self._voters = [own for name, own in starts.items() if excess[name] <= 0.25]
+        self._steady = [
+            n for n in starts if self._voters and (self._votes(starts[n]) == 1).mean() >= _MOSTLY
+        ]
+        self.lead = None
+        if len(self._steady) >= max(_LEAST_MARKERS, _LEAST_SHARE * len(starts)):
+            least = min(excess[name] for name in self._steady)
+            whole = (name for name in self._steady if excess[name] <= least + 0.02)
+            self.lead = min(whole, key=lambda name: np.median(_firsts(starts[name]) % _APART))
+
+    def by(self, marker: str | None) -> Cycles | None:
+        if marker is None or (starts := self._starts.get(marker)) is None:
+            return None
+        if self.lead is None:
+            return Cycles(marker, len(starts), _gaps(starts))
+        if marker not in self._steady:  # Of several onsets in one cycle, the first counts.
+            led = self._starts[self.lead]
+            starts = starts[np.unique(np.searchsorted(starts, led).clip(max=len(starts) - 1))]
+        passed = np.ones(len(starts) - 1, int)
+        passed[np.diff(starts) < _APART / 2] = np.rint(np.median(self._votes(starts), axis=0))
+        kept = starts[np.append(True, passed > 0)]
+        within, passed = np.diff(kept) < _APART / 2, passed[passed > 0]
+        seconds = np.repeat(_gaps(kept) / passed[within], passed[within])
+        return Cycles(marker, 1 + int(passed.sum()), seconds) if len(seconds) else None
+
+    def _votes(self, starts: Times) -> Int[np.ndarray, "voters gaps"]:
+        """How many onsets each voter has between one start and the next."""
+        votes = np.diff([np.searchsorted(voter, starts) for voter in self._voters])
+        return votes[:, np.diff(starts) < _APART / 2]
+
+
 def is_work(name: str) -> bool:
     return value_key(name) not in ("", OTHER, NO_SIGNAL, UNKNOWN)
 
 
-def from_events(marker: str, events: Events) -> Cycles:
+def from_scans(events: Times) -> Cycles | None:
     """Each event starts a cycle, but for a burst of them."""
     starts = _without_repeats(events, _RESCAN)
-    return Cycles(marker, sum(map(len, starts)), np.concatenate(list(map(np.diff, starts))))
+    return Cycles("(scanner)", len(starts), _gaps(starts)) if len(_gaps(starts)) else None
 
 
-def from_onsets(onsets: Mapping[str, Events], marker: str | None = None) -> Cycles | None:
-    """By this marker or, if the work is cyclic, by the first of those that come once a cycle.
-
-    The others vote on how many cycles lie between two of its onsets, so one that is missed or
-    made up does no harm.
-    """
-    starts = {name: _without_repeats(own, _REPEAT) for name, own in sorted(onsets.items())}
-    counts = {name: sum(map(len, own)) for name, own in starts.items()}
-    repeated = [name for name, own in starts.items() if max(map(len, own)) > 1]
-    usual = np.median([counts[name] for name in repeated] or [0])
-    voters = [starts[name] for name in repeated if abs(counts[name] - usual) <= 0.25 * usual]
-
-    def agreement(name: str) -> float:
-        return float((np.hstack(_votes(starts[name], voters)) == 1).mean())
-
-    agreements = {name: agreement(name) for name in repeated} if voters else {}
-    steady = [name for name in agreements if agreements[name] >= _MOSTLY]
-    if len(steady) < max(_LEAST_MARKERS, _LEAST_SHARE * len(repeated)):
-        return _timed(marker, starts[marker], [starts[marker]]) if marker in repeated else None
-    exact = min(abs(counts[name] - usual) for name in steady) + 0.02 * usual
-    best = (name for name in steady if abs(counts[name] - usual) <= exact)
-    lead = min(best, key=lambda name: np.median([own[0] for own in starts[name] if len(own)]))
-    if (marker := marker or lead) not in repeated:
-        return None
-    if marker not in steady:  # Of several onsets in one cycle, the first counts.
-        pairs = zip(starts[marker], starts[lead], strict=True)
-        starts[marker] = [
-            own[np.unique(np.searchsorted(led, own, "right"), True)[1]] for own, led in pairs
-        ]
-    return _timed(marker, starts[marker], voters)
+def _are_work(names: np.ndarray) -> np.ndarray:
+    works = {name: is_work(name) for name in set(names.tolist())}
+    return np.array([works[name] for name in names.tolist()], bool)
 
 
-def onsets_of(timelines: Sequence[Timeline], clocks: Sequence[Timeline]) -> dict[str, Events]:
-    """Each name's, in the working time of `clocks`."""
-    found: dict[str, list[Times]] = collections.defaultdict(lambda: [np.empty(0)] * len(clocks))
-    for number, (timeline, clock) in enumerate(zip(timelines, clocks, strict=True)):
-        onsets = timeline.onsets()
-        times = clock.working_time(np.concatenate([np.empty(0), *onsets.values()]))
-        parts = np.split(times, np.cumsum([len(own) for own in onsets.values()]))
-        for name, own in zip(onsets, parts, strict=False):
-            found[name][number] = own
-    return dict(found)
+def _gaps(events: Times) -> Times:
+    gaps = np.diff(events)
+    return gaps[gaps < _APART / 2]
 
 
-def _without_repeats(events: Events, share: float) -> Events:
+def _firsts(events: Times) -> Times:
+    return events[np.diff(events, prepend=-_APART) >= _APART / 2]
+
+
+def _without_repeats(events: Times, share: float) -> Times:
     """The usual gap is the one in which most time lies, so flicker does not shorten it."""
-    gaps = np.sort(np.concatenate(list(map(np.diff, events))))
+    gaps = np.sort(_gaps(events))
     # But for the longest tenth, which may hold other work.
-    gaps = gaps[: len(gaps) - len(gaps) // 10]
-    if not len(gaps):
+    if not len(gaps := gaps[: len(gaps) - len(gaps) // 10]):
         return events
-    least, kept = share * gaps[np.searchsorted(np.cumsum(gaps), gaps.sum() / 2)], []
-    for times in events:
-        own = times[:1].tolist()
-        for time in times[1:].tolist():
-            if time - own[-1] >= least:
-                own.append(time)
-        kept.append(np.array(own))
-    return kept
-
-
-def _votes(starts: Events, voters: Sequence[Events]) -> list[np.ndarray]:
-    """For each recording, how many onsets each voter has between one start and the next."""
-    return [
-        np.array([np.diff(np.searchsorted(voter[number], own)) for voter in voters])
-        for number, own in enumerate(starts)
-    ]
-
-
-def _timed(marker: str, starts: Events, voters: Sequence[Events]) -> Cycles:
-    begun, seconds = 0, [np.empty(0)]
-    for own, votes in zip(starts, _votes(starts, voters), strict=True):
-        passed = np.cumsum(np.rint(np.median(votes, axis=0)).astype(int))
-        numbers, firsts = np.unique(np.append(0, passed)[: len(own)], return_index=True)
-        seconds.append(np.repeat(np.diff(own[firsts]) / np.diff(numbers), np.diff(numbers)))
-        begun += len(seconds[-1]) + bool(len(own))
-    return Cycles(marker, begun, np.concatenate(seconds))
+    least, kept = share * gaps[np.searchsorted(np.cumsum(gaps), gaps.sum() / 2)], [events[0]]
+    for time in events[1:].tolist():
+        if time - kept[-1] >= least:
+            kept.append(time)
+    return np.array(kept)

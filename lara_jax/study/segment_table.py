@@ -23,6 +23,7 @@ class Labelled(NamedTuple):
     cycle_starts: a scanner's, in the seconds of the segments.
     facts: the values by which it can be compared.
     notes: what was assumed about it.
+    stepped: whether steps were reported.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Labelled(NamedTuple):
     clock: Clock | None = None
     facts: Mapping[str, str] = {}
     notes: Sequence[str] = ()
+    stepped: bool = False
 
 
 def segment_table(recordings: Sequence[Labelled]) -> pl.DataFrame:

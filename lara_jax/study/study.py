@@ -1,7 +1,6 @@
 """A time study: its figures, each with an interval."""
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ from jaxtyping import Float, Int
 
 from lara_jax.decoders.record import Record
 from lara_jax.segments import NO_SIGNAL, UNKNOWN
-from lara_jax.study import cycles, model_errors, spot_checks
-from lara_jax.study.cycles import Cycles, Timeline
+from lara_jax.study import model_errors, spot_checks
+from lara_jax.study.cycles import Cycles, Rounds, Timeline, WorkingTime, from_scans
 from lara_jax.study.estimate import Estimate, margin_of_mean, with_margin
 from lara_jax.study.segment_table import Labelled, segment_table
 from tfds_lara.names import positions, vocabulary
@@ -20,6 +19,7 @@ UNGROUPED = "(ungrouped)"
 
 # With fewer recordings than the first, a part's spread is taken between the second's slices.
 _ENOUGH_RECORDINGS, _SLICES = 5, 8
+_LEAST_CHECKS = 20
 
 Owners = Int[np.ndarray, " segments"]
 """The part that each segment belongs to, or -1."""
@@ -102,15 +102,21 @@ class Study:
             own = model_errors.shares(self.record, decoded[:, known], counts, members[known])
             found = Estimate(*(part + (found.value - own.value) for part in own))
         parts = owners[self._checked]
-        for part in np.unique(parts[parts >= 0]) if checked else ():
-            guessed, answered = (
-                members[row[parts == part]] > 0
-                for row in (self._decoded[self._checked], self._answered)
-            )
-            corrected = spot_checks.shares(decoded[part] @ members, guessed, answered)
+        for part in np.flatnonzero(self.checks_in(owners)) if checked else ():
+            rows = (row[parts == part] for row in (self._decoded[self._checked], self._answered))
+            guessed, answered = (np.eye(len(members), dtype=bool)[row] for row in rows)
+            each = spot_checks.shares(decoded[part], guessed, answered).value
+            sides = (guessed @ members > 0, answered @ members > 0)
+            corrected = spot_checks.shares(decoded[part] @ members, *sides).around(each @ members)
             for whole, own_part in zip(found, corrected, strict=True):
                 whole[part] = own_part
         return found
+
+    def checks_in(self, owners: Owners) -> Int[np.ndarray, " parts"]:
+        """How many answers each part rests on. A few of many say too little, and count as none."""
+        parts = owners[self._checked]
+        counts = np.bincount(parts[parts >= 0], minlength=max(owners.max(), 0) + 1)
+        return counts * (counts >= min(_LEAST_CHECKS, self.checks))
 
     def counts(self) -> Estimate:
         """Of each activity's runs."""
@@ -150,27 +156,20 @@ class Study:
 
     def cycles(self, marker: str | None = None) -> dict[str, list[Cycles]]:
         """By their source: `scanner`, `step` or `activity`. The best to go by is first."""
-        steps, activities = (
-            cycles.onsets_of(self._timelines(c), self._clocks) for c in ("step", "activity")
-        )
-        scans = [
-            c.working_time(np.array(r.cycle_starts))
-            for c, r in zip(self._clocks, self.recordings, strict=True)
-        ]
-        leading = cycles.from_onsets(steps, marker if marker in steps else None)
-        order = sorted(steps, key=lambda name: (not leading or name != leading.marker, name))
-        found: dict[str, list[Cycles | None]] = {
-            "scanner": [cycles.from_events("(scanner)", scans)],
-            "step": [cycles.from_onsets(steps, name) for name in order],
-            "activity": [cycles.from_onsets(activities, marker if marker in activities else None)],
+        working = WorkingTime(timelines := self._timelines("activity"))
+        steps, activities = working.onsets(self._timelines("step")), working.onsets(timelines)
+        by_step, by_activity = Rounds(steps), Rounds(activities)
+        lead = marker if marker in steps else by_step.lead
+        found: dict[str, Iterable[Cycles | None]] = {
+            "scanner": [
+                from_scans(working.of([np.array(r.cycle_starts) for r in self.recordings]))
+            ],
+            "step": map(by_step.by, sorted(steps, key=lambda name: name != lead)),
+            "activity": [by_activity.by(marker if marker in activities else by_activity.lead)],
         }
         first = "step" if marker in steps else "activity" if marker else "scanner"
-        timed = {k: [one for one in found[k] if one and len(one.seconds)] for k in (first, *found)}
+        timed = {source: list(filter(None, found[source])) for source in {first: 0} | found}
         return {source: own for source, own in timed.items() if own}
-
-    @functools.cached_property
-    def _clocks(self) -> list[Timeline]:
-        return self._timelines("activity")
 
     def _timelines(self, column: str) -> list[Timeline]:
         table = self.segments.select(pl.col(column).fill_null(""), "start", "end")

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Sequence
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from lara_jax import config as configs
@@ -14,7 +15,8 @@ from lara_jax.evaluation.outputs import label_split, run_split
 from lara_jax.model import Model
 from lara_jax.recognizer import Recognizer
 from lara_jax.run import Run, seen_in
-from lara_jax.screening.profile import Profile, fit_profile
+from lara_jax.screening.fitting import Taught, fit_profile
+from lara_jax.screening.profile import Profile
 from lara_jax.spec import ModelSpec
 from lara_jax.training import plan
 from lara_jax.training.trainer import Trainer
@@ -62,7 +64,9 @@ def fit(
         if progress.model:
             arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
     model = Model.from_arrays(spec, arrays)
-    return Recognizer(model, decoders_for(model, taught.dataset), run, profile_for(spec, dataset))
+    return Recognizer(
+        model, decoders_for(model, taught.dataset), run, profile_for(spec, taught.dataset)
+    )
 
 
 def read_labels(dataset: Dataset, other: bool) -> Reading:
@@ -90,9 +94,14 @@ def decoders_for(
 
 def profile_for(spec: ModelSpec, dataset: Dataset) -> Profile | None:
     """Of the train and validation splits."""
-    used = map(dataset.read, plan.taught(dataset, final=True))
-    grids = ((one.person, regrid(one, spec.channels, spec.rate_hz)) for one in used)
-    return fit_profile(spec, ((person, one) for person, grid in grids for one in grid.stretches))
+    return fit_profile(
+        spec,
+        (
+            Taught(one.person, stretch, np.asarray(one.classes)[stretch.nearest_rows()] >= 0)
+            for one in map(dataset.read, plan.taught(dataset, final=True))
+            for stretch in regrid(one, spec.channels, spec.rate_hz).stretches
+        ),
+    )
 
 
 def known_steps(dataset: Dataset) -> tuple[str, ...]:

@@ -74,7 +74,7 @@ def train(
         _log.info("kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept)
         if stored.get("model_identity") != kept["identity"]:
             model, identity = directory.read_model(spec)
-            directory.write_profile(profile_for(spec, data))
+            directory.write_profile(profile_for(spec, taught.dataset))
             directory.write_decoders(
                 decoders_for(model, taught.dataset, stored.get("allowed")), identity
             )

@@ -124,11 +124,17 @@ def test_spot_checks_correct_the_shares_and_are_never_lost(site, tmp_path, capsy
         0,
     )
 
+    assert table(tmp_path, "by_person")["Ben"]["rests on"].endswith("spot checks")
+    (tmp_path / "spot_check_times.csv").write_text("saved again")
     for count in (250, 250, 100):
         assert predict(site, tmp_path, f"--spot-checks={count}") == 0
         assert table(tmp_path, "activities") == rows
         assert pl.read_csv(path)["class"].is_null().to_list() == [False] * 200 + [True] * 50
     saved = path.read_text()
+    (tmp_path / "ben_tue_labels.csv").write_text("corrected")
+    assert predict(site, tmp_path) == 1
+    assert table(tmp_path, "activities") == rows
+    (tmp_path / "ben_tue_labels.csv").unlink()
     assert predict(site, tmp_path, "--spot-checks=300", files=["anna_mon.csv"]) == 1
     assert "samples other recordings" in capsys.readouterr().err
     assert path.read_text() == saved
@@ -182,4 +188,4 @@ def test_the_figures_of_a_few_segments(packer):
         *[""] * 8,
     ]
     assert rows("cycles") == [["a", "1", *["120.0"] * 4, "", "", "2", "step"]]
-    assert ["b", "pack", "0.5", "0.5", "", "", "", ""] in rows("by_step")
+    assert ["b", "pack", "0.5", "0.5", "", "", "", "", "validation"] in rows("by_step")

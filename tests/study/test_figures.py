@@ -76,7 +76,8 @@ def test_intervals_from_a_record_cover_a_study_with_its_mistakes():
 def found_cycles(spans, marker=None):
     names, lengths = map(np.array, zip(*spans, strict=True))
     line = Timeline(names, np.cumsum(lengths) - lengths, np.cumsum(lengths))
-    return cycles.from_onsets(cycles.onsets_of([line], [line]), marker)
+    rounds = cycles.Rounds(cycles.WorkingTime([line]).onsets([line]))
+    return rounds.by(marker or rounds.lead)
 
 
 ROUND = [
@@ -114,7 +115,14 @@ def test_work_in_no_order_has_no_cycles_unless_a_marker_is_named():
     assert found_cycles([("lift", 2.0), ("walk", 8)] * 5, "lift").seconds.tolist() == [10] * 4
 
 
+def test_a_wait_in_every_cycle_is_part_of_it():
+    waiting = [*ROUND, ("other", 70)]
+    found = found_cycles([*waiting * 3, ("other", 600), *waiting * 3])
+    assert np.median(found.seconds) == 100
+    assert found.seconds.max() == 100
+
+
 def test_a_burst_of_scans_starts_one_cycle():
-    found = cycles.from_events("scan", [np.array([0, 1, 2, 60, 61, 140.0]), np.empty(0)])
+    found = cycles.from_scans(np.array([0, 1, 2, 60, 61, 140.0]))
     assert (found.begun, found.seconds.tolist()) == (3, [60, 80])
     assert found.mean[1:] == pytest.approx((0, stats.t.interval(0.95, 1, 70, 10)[1]))

@@ -36,7 +36,7 @@ def findings(study: Study, tables: Mapping[str, Table]) -> Iterator[str]:
         for row in sorted(clear, key=lambda row: -abs(row["difference (points)"]))[:_MOST]:
             difference = _figure(row, "difference (points)", "+.1f", " points")
             yield f"{row['value']} against {row['against']}: {row['activity']} {difference}."
-        if not clear:
+        if not clear and (study.record or study.checks):
             yield f"{tables['comparison'].title}, no difference is beyond its uncertainty."
     [seconds] = study.seconds(study.whole)
     blanks = ("is unlike anything the model has seen", "has no signal")
@@ -59,7 +59,7 @@ def trust(study: Study) -> Iterator[str]:
         yield f"It agrees with {value:.0%} ({low:.0%} to {high:.0%}) of {study.checks} spot checks."
         yield (
             "Shares and minutes are corrected by these checks. Their 95 % intervals, in brackets, "
-            "hold however wrong the model is."
+            "hold however wrong the model is. A row that rests on validation had too few checks."
         )
     elif study.record:
         yield (
@@ -76,5 +76,9 @@ def _rows(table: Table) -> list[dict[str, Any]]:
 
 def _figure(row: Mapping[str, Any], heading: str, spec: str = ".1%", unit: str = "") -> str:
     low, high = (row[end] for end in interval_of(heading))
-    interval = "" if low is None or low == high else f" ({low:{spec}} to {high:{spec}})"
+    interval = (
+        ""
+        if low is None or f"{low:{spec}}" == f"{high:{spec}}"
+        else f" ({low:{spec}} to {high:{spec}})"
+    )
     return f"{row[heading]:{spec}}{unit}{interval}"

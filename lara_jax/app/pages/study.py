@@ -10,7 +10,7 @@ from lara_jax.app.pages.tables import Table
 from lara_jax.spec import ModelSpec
 from lara_jax.study.study import Grouping, Study
 
-_MOST_TIMELINES = 12
+_MOST_TIMELINES, _MOST_COMPARED = 12, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +32,11 @@ def study_files(
     grouping = study.grouped(layout.groups) if layout.groups else study.each
     tables = {table.name: table for table in _tables(study, spec, layout, grouping) if table}
     if layout.compare and "comparison" not in tables:
-        notes = [*notes, f"Nothing is compared, as all recordings have the same {layout.compare}."]
+        count = f"{layout.compare} has {_values(study, layout.compare)}"
+        notes = [
+            *notes,
+            f"Nothing is compared: it takes 2 to {_MOST_COMPARED} values, and {count}.",
+        ]
     if layout.cycle and all(
         row[0] != layout.cycle for row in getattr(tables.get("cycles"), "rows", ())
     ):
@@ -59,7 +63,7 @@ def _tables(
     yield study_tables.review(study)
     if layout.groups:
         yield study_tables.groups(study, grouping)
-    if layout.compare and len({one.facts[layout.compare] for one in study.recordings}) > 1:
+    if layout.compare and 1 < _values(study, layout.compare) <= _MOST_COMPARED:
         yield study_tables.comparison(study, layout.compare, grouping)
     if cycles := study.cycles(layout.cycle):
         yield study_tables.cycles(cycles)
@@ -70,6 +74,10 @@ def _tables(
     people = any(recording.person for recording in study.recordings)
     for column in ["step"] * stepped + ["person"] * people + ["recording"]:
         yield study_tables.shares_by(study, column)
+
+
+def _values(study: Study, fact: str) -> int:
+    return len({one.facts[fact] for one in study.recordings})
 
 
 def _timelines(study: Study, grouping: Grouping, order: Sequence[str]) -> Iterator[Strips]:
@@ -83,7 +91,9 @@ def _period(study: Study) -> str:
     """How much was recorded, of how many, and when."""
     count, people = len(study.recordings), len({r.person for r in study.recordings if r.person})
     minutes = round(float(study.segments["seconds"].sum()) / 60, 1)
-    length = f"{minutes // 60:.0f} h {minutes % 60:.0f} min" if minutes >= 60 else f"{minutes} min"
+    length = (
+        "{} h {} min".format(*divmod(round(minutes), 60)) if minutes >= 60 else f"{minutes} min"
+    )
     text = f"{length} in {count} recording{'s' * (count > 1)}"
     text += f" of {people} {'people' if people > 1 else 'person'}" * bool(people)
     moments = [

@@ -10,7 +10,7 @@ from lara_jax.app.pages.page import clock_time
 from lara_jax.app.pages.tables import Row, Table, interval_of
 from lara_jax.segments import NO_SIGNAL, UNKNOWN
 from lara_jax.study import segment_table
-from lara_jax.study.cycles import PAUSE, Cycles
+from lara_jax.study.cycles import Cycles
 from lara_jax.study.estimate import Estimate
 from lara_jax.study.segment_table import Labelled
 from lara_jax.study.study import Grouping, Study
@@ -79,8 +79,8 @@ def cycles(found: Mapping[str, Sequence[Cycles]]) -> Table:
     seconds = dict.fromkeys(("mean (s)", "median (s)", "shortest (s)", "longest (s)"), ".1f")
     columns = {"step": "", "cycles": "d"} | seconds | _interval_columns({"mean (s)": ".1f"})
     caption = (
-        "From one start to the next, so the last cycle begun in a recording is not timed. Pauses "
-        f"of {PAUSE:.0f} s or more are left out. The interval is for the mean of more such cycles."
+        "From one start to the next, so the last cycle begun in a recording is not timed. Unusual "
+        "pauses of over a minute are left out. The interval is for the mean of more such cycles."
     )
     rows = [row(source, one) for source, own in found.items() for one in own]
     return Table("cycles", "Cycle times", columns | {"begun": "d", "source": ""}, rows, caption)
@@ -91,8 +91,10 @@ def shares_by(study: Study, column: str) -> Table:
     names = study.segments[column].drop_nulls().unique().sort().to_list()
     owners = study.segments[column].replace_strict(names, range(len(names)), default=-1).to_numpy()
     columns = {column: "", "activity": ""} | _SHARES | _interval_columns(_SHARES)
-    rows = _share_rows(study, owners, names, study.each)
-    return Table(f"by_{column}", f"Activities by {column}", columns, rows, bar=3)
+    basis = dict(zip(names, map(_basis, study.checks_in(owners)), strict=True))
+    rows = [(*row, basis[row[0]]) for row in _share_rows(study, owners, names, study.each)]
+    title, unseen = f"Activities by {column}", ["rests on"] * (not study.checks)
+    return Table(f"by_{column}", title, columns | {"rests on": ""}, rows, bar=3, unseen=unseen)
 
 
 def comparison(study: Study, column: str, grouping: Grouping) -> Table:
@@ -106,6 +108,7 @@ def comparison(study: Study, column: str, grouping: Grouping) -> Table:
         difference = study.difference(sides[0], sides[1], grouping).times(100)
         against = names[1] if len(names) == 2 else "the others"
         clear = np.where((difference.low > 0) | (difference.high < 0), "yes", "")
+        basis = " and ".join(dict.fromkeys(_basis(*study.checks_in(side)) for side in sides))
         figures = (own.value, others.value, difference.value, clear)
         found = zip(
             grouping.names,
@@ -114,7 +117,7 @@ def comparison(study: Study, column: str, grouping: Grouping) -> Table:
             strict=True,
         )
         rows += sorted(
-            ((name, str(against), *row, *ends) for *row, ends in found if row[1] or row[2]),
+            ((name, str(against), *row, *ends, basis) for *row, ends in found if row[1] or row[2]),
             key=lambda row: -row[3] - row[4],
         )
     shown = {"share": ".1%", "their share": ".1%", "difference (points)": "+.1f"}
@@ -123,9 +126,9 @@ def comparison(study: Study, column: str, grouping: Grouping) -> Table:
         "A difference is clear if its interval leaves out 0. That interval also holds the work's "
         "own ups and downs. Of many differences, one in twenty may look clear by chance."
     )
-    return Table(
-        "comparison", f"Compared by {column}", columns | _interval_columns(shown), rows, caption
-    )
+    columns |= _interval_columns(shown) | {"rests on": ""}
+    title, unseen = f"Compared by {column}", ["rests on"] * (not study.checks)
+    return Table("comparison", title, columns, rows, caption, unseen=unseen)
 
 
 def recordings(study: Study) -> Table:
@@ -195,6 +198,10 @@ def _share_rows(
     return [
         (names[part], grouping.names[group], *values, *ends) for part, group, *values, ends in found
     ]
+
+
+def _basis(checks: int) -> str:
+    return f"{checks} spot checks" if checks else "validation"
 
 
 def _runs(segments: pl.DataFrame, column: str) -> dict[str, Row]:
