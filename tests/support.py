@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -125,3 +126,12 @@ def log_compiles():
         yield
     finally:
         jax.config.update("jax_log_compiles", False)
+
+
+def as_on_an_accelerator(function):
+    """Takes the branches that are not the CPU's. Nothing in it may have been traced before."""
+
+    def other(*arguments, default, **_):
+        return default(*arguments)
+
+    return mock.patch("jax.lax.platform_dependent", other)(function)

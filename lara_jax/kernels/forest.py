@@ -1,5 +1,7 @@
 """A random forest as arrays, and its prediction."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +12,7 @@ from lara_jax.kernels import numerics
 from lara_jax.kernels.numerics import take
 from lara_jax.shapes import Array, Float, Int
 
-_WINDOWS_AT_ONCE = 8192
+_WINDOWS_IN_CACHE, _PATHS_AT_ONCE = 8192, 2**27
 
 
 class Forest(NamedTuple):
@@ -65,22 +67,40 @@ def forest_log_probs(
 ) -> Float[Array, "*batch classes"]:
     """The logarithm of the trees' mean class frequencies, as scikit-learn's `predict_log_proba`."""
 
-    def vote(rows: Array) -> Array:
-        values, offsets = rows.ravel(), jnp.arange(len(rows), dtype=jnp.int32) * rows.shape[1]
+    def by(vote: Callable[[Forest, Array], Array], most: int) -> Callable[[Array], Array]:
+        return lambda rows: numerics.map_rows(functools.partial(vote, forest), rows, most)
 
-        def descend(_: Array, nodes: Array) -> Array:
-            above = take(values, offsets + take(forest.features, nodes)) > take(
-                forest.thresholds, nodes
-            )
-            return take(forest.left, nodes) + above.astype(jnp.int32)
-
-        def add_tree(total: Array, tree: tuple[Array, Array]) -> tuple[Array, None]:
-            root, depth = tree
-            leaves = jax.lax.fori_loop(0, depth, descend, jnp.full(len(rows), root))
-            return total + take(forest.probabilities, leaves), None
-
-        nothing = jnp.zeros((len(rows), forest.probabilities.shape[1]), jnp.float32)
-        return jax.lax.scan(add_tree, nothing, (forest.roots, forest.depths))[0]
-
-    votes = numerics.map_rows(vote, jnp.asarray(features, jnp.float32), _WINDOWS_AT_ONCE)
+    votes = jax.lax.platform_dependent(
+        jnp.asarray(features, jnp.float32),
+        cpu=by(_tree_by_tree, _WINDOWS_IN_CACHE),
+        default=by(_all_trees, max(_PATHS_AT_ONCE // len(forest.roots), 1)),
+    )
     return jnp.log(votes / len(forest.roots))
+
+
+def _all_trees(forest: Forest, rows: Array) -> Array:
+    leaves = _leaves(forest, rows, forest.roots, forest.depths.max())
+    return take(forest.probabilities, leaves).sum(0)
+
+
+def _tree_by_tree(forest: Forest, rows: Array) -> Array:
+    """Equals `_all_trees`. One tree stays in a CPU's cache, and a shallow one ends early."""
+
+    def add(total: Array, tree: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + take(forest.probabilities, _leaves(forest, rows, *tree)), None
+
+    nothing = jnp.zeros((len(rows), forest.probabilities.shape[1]), forest.probabilities.dtype)
+    return jax.lax.scan(add, nothing, (forest.roots, forest.depths))[0]
+
+
+def _leaves(
+    forest: Forest, rows: Array, roots: Int[Array, "*trees"], depth: Array
+) -> Int[Array, "*trees rows"]:
+    values, shape = rows.ravel(), (*roots.shape, len(rows))
+    offsets = jax.lax.broadcasted_iota(jnp.int32, shape, roots.ndim) * rows.shape[1]
+
+    def descend(_: Array, nodes: Array) -> Array:
+        own = take(values, offsets + take(forest.features, nodes))
+        return take(forest.left, nodes) + (own > take(forest.thresholds, nodes)).astype(jnp.int32)
+
+    return jax.lax.fori_loop(0, depth, descend, jnp.broadcast_to(roots[..., None], shape))

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from lara_jax.kernels import numerics
+from lara_jax.kernels import in_chunks, numerics
+from lara_jax.kernels.in_chunks import Move, Step
 from lara_jax.kernels.numerics import floored, logsumexp, unfloored
 from lara_jax.shapes import Array, Bool, Float, Int
 
@@ -24,11 +25,24 @@ Transitions = Float[Array, "*steps states states"]
 Likelihoods = Float[Array, "windows states"]
 Steps = Int[Array, " windows"] | None
 Mask = Bool[Array, " windows"] | None
-_FEW_STATES = 8
+_FEW_STATES, _MOST_STATES_IN_CHUNKS = 8, 64
 # Between transitions within this of 0, what underflows in a sum is below e^-27 of it.
 _MODERATE = 30.0
-_Move = Callable[[Array, Array], Array]
-_Window = tuple[Array, Array | None, Array | None]
+_Scan = Callable[..., Array]
+
+
+class _Window(NamedTuple):
+    """Its evidence, the matrix that leads into it, and whether any does."""
+
+    scores: Array
+    step: Array | None
+    moves: Array
+
+
+class _Chain(NamedTuple):
+    first: Array
+    tables: Array
+    windows: _Window
 
 
 class HMMChain(NamedTuple):
@@ -82,8 +96,10 @@ def hmm_filter_step(
 
     For the first window, pass `log_initial` and the logarithm of the identity matrix.
     """
-    joint = _sum_paths(floored(log_probs), floored(log_transitions)) + floored(log_likelihoods)
-    score = logsumexp(joint, 0) + floored(log_probs).max()
+    peak = jax.lax.stop_gradient(floored(log_probs).max())
+    joint = _sum_paths(floored(log_probs) - peak, floored(log_transitions))
+    joint += floored(log_likelihoods)
+    score = logsumexp(joint, 0) + peak
     return HMMPosterior(unfloored(jax.nn.log_softmax(joint)), unfloored(score))
 
 
@@ -101,10 +117,8 @@ def hmm_filter(
     >>> hmm_filter(stay[0], stay, jnp.array([[0.0, 0.0], [-200.0, 0.0]])).log_likelihood
     Array(-200., dtype=float32)
     """
-    tables, steps = _tables(log_transitions, steps)
-    forward = functools.partial(_forward, log_initial, log_likelihoods, steps, mask)
-    joints, offset = _summing(forward, tables)
-    return _posterior(joints, offset)
+    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
+    return _posterior(*_summing(_forward, chain))
 
 
 @jax.jit
@@ -116,22 +130,13 @@ def hmm_smoother(
     mask: Mask = None,
 ) -> HMMPosterior:
     """`log p(state_t | all windows)` and the sequence's log likelihood."""
-    tables, steps = _tables(log_transitions, steps)
 
-    def both_ways(tables: Array, move: _Move) -> tuple[Array, Array]:
-        joints, offset = _forward(log_initial, log_likelihoods, steps, mask, tables, move)
-        reversed_tables = jnp.swapaxes(tables, -1, -2)
+    def both_ways(chain: _Chain, move: Move, scan: _Scan) -> tuple[Array, Array]:
+        joints, offset = _forward(chain, move, scan)
+        return joints + _predictions(_backward(chain), move, scan, reverse=True), offset
 
-        def step(future: Array, window: _Window) -> tuple[Array, Array]:
-            likelihoods, index, present = window
-            earlier = move(future + floored(likelihoods), _pick(reversed_tables, index))
-            return _keep(present, earlier, future), future
-
-        windows = (_blanked(log_likelihoods, mask), steps, mask)
-        _, futures = jax.lax.scan(step, jnp.zeros_like(joints[0]), windows, reverse=True)
-        return joints + futures, offset
-
-    return _posterior(*_summing(both_ways, tables))
+    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
+    return _posterior(*_summing(both_ways, chain))
 
 
 @jax.jit
@@ -149,47 +154,78 @@ def hmm_viterbi(
     >>> hmm_viterbi(start, keep_or_swap, flat, steps=jnp.array([0, 1, 0])).path
     Array([0, 1, 1], dtype=int32)
     """
-    tables, steps = _tables(log_transitions, steps)
-    scores, offset = _forward(log_initial, log_likelihoods, steps, mask, tables, _best_path)
-    reversed_tables = jnp.swapaxes(tables, -1, -2)
 
-    # Finding each predecessor again takes one column, where storing them all takes the matrix.
-    def step(into_next: Array, window: _Window) -> tuple[Array, Array]:
-        own, index, present = window
-        state = _argmax(own + into_next)
-        into_state = numerics.take(reversed_tables, state if index is None else (index, state))
-        return _keep(present, into_state, into_next), state
+    def serial(chain: _Chain) -> tuple[Array, Array]:
+        scores, offset = _forward(chain, _best_path, _in_turn)
+        back = _backward(chain)
 
-    _, path = jax.lax.scan(step, jnp.zeros_like(scores[0]), (scores, steps, mask), reverse=True)
-    return HMMPath(path, unfloored(offset + _best(scores[-1])))
+        def step(later: Array, window: _Window) -> tuple[Array, Array]:
+            state = _predecessor(back.tables, later, window)
+            return state, state
+
+        windows = back.windows._replace(scores=scores)
+        _, path = jax.lax.scan(step, _argmax(scores[-1]), windows, reverse=True)
+        return path, offset + _best(scores[-1])
+
+    def parallel(chain: _Chain) -> tuple[Array, Array]:
+        scores, offset = _forward(chain, _best_path, _in_chunks)
+        back, states = _backward(chain), jnp.arange(scores.shape[1], dtype=jnp.int32)
+        of_each = jax.vmap(functools.partial(_predecessor, back.tables), (0, None))
+        pointers = jax.vmap(of_each, (None, 0))(states, back.windows._replace(scores=scores))
+        path = in_chunks.follow(pointers.at[-1].set(_argmax(scores[-1]))[::-1])[::-1]
+        return path, offset + _best(scores[-1])
+
+    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
+    path, score = _by_platform(chain, serial, parallel)
+    return HMMPath(path, unfloored(score))
 
 
-def _forward(
-    log_initial: Array,
-    log_likelihoods: Array,
-    steps: Steps,
-    mask: Mask,
-    tables: Array,
-    move: _Move,
-) -> tuple[Array, Array]:
-    """Each window's joint scores, up to a constant, and the last window's constant.
+def _chain(
+    log_initial: Array, log_transitions: Array, log_likelihoods: Array, steps: Steps, mask: Mask
+) -> _Chain:
+    tables, scores = floored(log_transitions), floored(log_likelihoods)
+    if tables.ndim == 2:
+        steps = None
+    elif steps is None:
+        raise ValueError("log_transitions has a matrix for each step, so steps must be given")
+    else:
+        tables, steps = numerics.with_fallback(tables, steps)
+    moves = jnp.arange(len(scores)) > (0 if mask is None else mask.argmax())
+    if mask is not None:
+        scores, moves = jnp.where(mask[:, None], scores, 0), moves & mask
+    return _Chain(floored(log_initial), tables, _Window(scores, steps, moves))
 
-    `move` takes scores along the transitions, less their peak, which keeps them small. The loop
-    holds as little as it can: on a CPU, each operation in it costs more than all its arithmetic.
-    """
-    initial, log_likelihoods = floored(log_initial), numerics.as_float(log_likelihoods)
-    later = jnp.arange(len(log_likelihoods)) > (0 if mask is None else mask.argmax())
 
-    def step(joint: Array, window: tuple[_Window, Array]) -> tuple[Array, Array]:
-        (likelihoods, index, present), follows = window
-        predicted = jnp.where(follows, move(joint, _pick(tables, index)), initial)
-        joint = _keep(present, predicted + floored(likelihoods), joint)
-        return joint, joint
+def _backward(chain: _Chain) -> _Chain:
+    """The chain that leads into each window from the next."""
+    steps, moves = jax.tree.map(lambda rows: jnp.roll(rows, -1), chain.windows[1:])
+    windows = _Window(chain.windows.scores, steps, moves)
+    return _Chain(jnp.zeros_like(chain.first), jnp.swapaxes(chain.tables, -1, -2), windows)
 
-    windows = (_blanked(log_likelihoods, mask), steps, mask)
-    _, joints = jax.lax.scan(step, jnp.zeros_like(log_likelihoods[0] + initial), (windows, later))
-    moved = jnp.roll(later if mask is None else later & mask, -1)
-    return joints, jnp.where(moved, jax.lax.stop_gradient(joints.max(1)), 0).sum()
+
+def _predictions(chain: _Chain, move: Move, scan: _Scan, reverse: bool = False) -> Array:
+    """Each window's scores before its own evidence, less the peak of the window before."""
+
+    def step(joint: Array, window: _Window) -> tuple[Array, Array]:
+        joint -= jax.lax.stop_gradient(_best(joint))
+        table = chain.tables if window.step is None else numerics.take(chain.tables, window.step)
+        predicted = jnp.where(window.moves, move(joint, table), joint)
+        return predicted + window.scores, predicted
+
+    first = chain.first.astype(jnp.result_type(chain.first, chain.tables, chain.windows.scores))
+    return scan(step, move, first, chain.windows, reverse)
+
+
+def _forward(chain: _Chain, move: Move, scan: _Scan) -> tuple[Array, Array]:
+    """Each window's joint scores, up to a constant, and the last window's constant."""
+    joints = _predictions(chain, move, scan) + chain.windows.scores
+    return joints, jax.lax.stop_gradient(chain.first.max() + joints[:-1].max(1).sum())
+
+
+def _predecessor(tables: Array, later: Array, window: _Window) -> Array:
+    """Finding it again takes one column, where storing them all takes the matrix."""
+    into = numerics.take(tables, later if window.step is None else (window.step, later))
+    return jnp.where(window.moves, _argmax(window.scores + into), later)
 
 
 def _posterior(joints: Array, offset: Array) -> HMMPosterior:
@@ -197,29 +233,48 @@ def _posterior(joints: Array, offset: Array) -> HMMPosterior:
     return HMMPosterior(unfloored(jax.nn.log_softmax(joints)), unfloored(score))
 
 
-def _summing(run: Callable[[Array, _Move], Any], tables: Array) -> Any:
-    """Calls `run` with the tables and the cheapest move that sums their paths exactly."""
-    return jax.lax.cond(
-        numerics.all_in_batch((jnp.abs(tables) < _MODERATE).all()),
-        lambda: run(jnp.exp(tables), _sum_moderate_paths),
-        lambda: run(tables, _sum_paths),
-    )
+def _by_platform(chain: _Chain, serial: Callable[..., Any], parallel: Callable[..., Any]) -> Any:
+    """Chunks multiply the work by the number of states, which only an accelerator has to spare."""
+    if len(chain.first) > _MOST_STATES_IN_CHUNKS:
+        return serial(chain)
+    return jax.lax.platform_dependent(chain, cpu=serial, default=parallel)
+
+
+def _in_turn(step: Step, move: Move, first: Array, windows: _Window, reverse: bool) -> Array:
+    return jax.lax.scan(step, first, windows, reverse=reverse)[1]
+
+
+def _in_chunks(step: Step, move: Move, first: Array, windows: _Window, reverse: bool) -> Array:
+    order = slice(None, None, -1 if reverse else 1)
+    return in_chunks.scan(step, move, first, jax.tree.map(lambda x: x[order], windows))[order]
+
+
+def _summing(run: Callable[[_Chain, Move, _Scan], Any], chain: _Chain) -> Any:
+    """Calls `run` with the cheapest move and scan that sum the chain's paths exactly."""
+
+    def serial(chain: _Chain) -> Any:
+        return jax.lax.cond(
+            numerics.all_in_batch((jnp.abs(chain.tables) < _MODERATE).all()),
+            lambda: run(chain._replace(tables=jnp.exp(chain.tables)), _sum_moderate, _in_turn),
+            lambda: run(chain, _sum_paths, _in_turn),
+        )
+
+    return _by_platform(chain, serial, lambda chain: run(chain, _sum_paths, _in_chunks))
 
 
 def _sum_paths(scores: Array, log_transitions: Array) -> Array:
-    return logsumexp((scores - jax.lax.stop_gradient(scores.max()))[:, None] + log_transitions, 0)
+    return logsumexp(scores[:, None] + log_transitions, 0)
 
 
-def _sum_moderate_paths(scores: Array, transitions: Array) -> Array:
+def _sum_moderate(scores: Array, transitions: Array) -> Array:
     """Equals `_sum_paths` with an exponential for each state, not for each pair of states."""
-    weights = jnp.exp(scores - jax.lax.stop_gradient(_best(scores)))
     if len(scores) > _FEW_STATES:
-        return jnp.log(numerics.matmul(weights, transitions))
-    return jnp.log(functools.reduce(jnp.add, map(jnp.multiply, weights, transitions)))
+        return jnp.log(numerics.matmul(jnp.exp(scores), transitions))
+    return jnp.log(functools.reduce(jnp.add, map(jnp.multiply, jnp.exp(scores), transitions)))
 
 
 def _best_path(scores: Array, log_transitions: Array) -> Array:
-    return _best(scores[:, None] + log_transitions) - jax.lax.stop_gradient(_best(scores))
+    return _best(scores[:, None] + log_transitions)
 
 
 def _best(scores: Array) -> Array:
@@ -230,24 +285,3 @@ def _best(scores: Array) -> Array:
 def _argmax(scores: Array) -> Array:
     states = jnp.arange(len(scores), dtype=jnp.int32)
     return -_best(jnp.where(scores == _best(scores), -states, -len(scores)))
-
-
-def _blanked(log_likelihoods: Array, mask: Mask) -> Array:
-    return log_likelihoods if mask is None else jnp.where(mask[:, None], log_likelihoods, 0)
-
-
-def _tables(log_transitions: Array, steps: Steps) -> tuple[Array, Steps]:
-    tables = floored(log_transitions)
-    if tables.ndim == 2:
-        return tables, None
-    if steps is None:
-        raise ValueError("log_transitions has a matrix for each step, so steps must be given")
-    return numerics.with_fallback(tables, steps)
-
-
-def _pick(tables: Array, index: Array | None) -> Array:
-    return tables if index is None else numerics.take(tables, index)
-
-
-def _keep(present: Array | None, new: Array, old: Array) -> Array:
-    return new if present is None else jnp.where(present, new, old)

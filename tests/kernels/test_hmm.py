@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 from lara_jax import kernels
+from tests.support import as_on_an_accelerator
 
 pytestmark = pytest.mark.usefixtures("strict")
 SEQUENCE_KERNELS = (kernels.hmm_filter, kernels.hmm_smoother, kernels.hmm_viterbi)
@@ -177,3 +178,28 @@ def test_fit_counts_and_leaves_no_row_undefined():
     assert all(
         np.isfinite(part).all() and np.allclose(np.exp(part).sum(-1), 1) for part in smoothed
     )
+
+
+@pytest.mark.parametrize(("windows", "states"), [(1, 3), (17, 3), (700, 3), (100, 9)])
+@pytest.mark.parametrize("kernel", SEQUENCE_KERNELS)
+def test_an_accelerators_chunks_equal_one_window_after_another(kernel, windows, states):
+    rng = np.random.default_rng(windows)
+    transitions = rng.normal(0, 3, (2, states, states)).astype("f")
+    transitions[0][np.tril_indices(states, -1)] = -np.inf
+    likelihoods = rng.normal(0, 5, (windows, states)).astype("f")
+    likelihoods[::7, 0] = -np.inf
+    steps, mask = (rng.random(windows) < 0.01).astype("i"), rng.random(windows) < 0.8
+    mask[-1] = True
+
+    def run(likelihoods):
+        model = jax.device_put((transitions[1, 0], transitions, likelihoods, steps, mask))
+        values, score = kernel.__wrapped__(*model)
+        return score, values
+
+    serial, chunked = (
+        jax.jit(where(jax.value_and_grad(run, has_aux=True)))(likelihoods)
+        for where in (lambda same: same, as_on_an_accelerator)
+    )
+    np.testing.assert_allclose(chunked[0][0], serial[0][0], rtol=1e-5)
+    np.testing.assert_allclose(np.exp(chunked[0][1])[mask], np.exp(serial[0][1])[mask], atol=1e-4)
+    np.testing.assert_allclose(chunked[1], serial[1], atol=1e-4)

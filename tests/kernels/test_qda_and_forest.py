@@ -7,6 +7,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import RandomForestClassifier
 
 from lara_jax import kernels
+from tests.support import as_on_an_accelerator
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -76,6 +77,8 @@ def test_forest_equals_scikit_learn_even_at_thresholds():
     ours = np.exp(kernels.forest_log_probs(forest, queries))
     np.testing.assert_allclose(ours[:, ::2], peer.predict_proba(queries), atol=1e-6)
     assert not ours[:, 1::2].any()
+    all_at_once = jax.jit(as_on_an_accelerator(kernels.forest_log_probs.__wrapped__))
+    np.testing.assert_allclose(np.exp(all_at_once(forest, queries)), ours, atol=1e-6)
     np.testing.assert_allclose(
         np.exp(jax.vmap(kernels.forest_log_probs, (None, 0))(forest, queries[:5])), ours[:5]
     )
