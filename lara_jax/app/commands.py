@@ -30,10 +30,13 @@ def train(
     config: str, overrides: dict[str, str], data: Path | None, workdir: str | None, **cluster: Any
 ) -> None:
     if cluster["distributed"] or cluster["coordinator"]:
+        from lara_jax.training.hosts import own_gpus
+
         try:
             # Its own handler would swallow the SIGTERM that training saves on.
             jax.config.update("jax_enable_preemption_service", False)
-            jax.distributed.initialize(cluster["coordinator"], cluster["hosts"], cluster["host"])
+            place = (cluster["coordinator"], cluster["hosts"], cluster["host"])
+            jax.distributed.initialize(*place, own_gpus())
         except ValueError as error:
             advice = "Outside a cluster, give --coordinator, --hosts and --host"
             raise InputError(f"{error} {advice}") from None

@@ -84,14 +84,19 @@ class Branch(nnx.Module):
         values = self.own(frames)[..., None]
         for layer in self.convolutions:
             values = jax.nn.relu(layer.add_bias(_correlate(values, layer.kernel[:, None])))
-        # Sliding by a stride is a correlation of stride-sized blocks, the last one partly zeros.
-        (_, length, _, units), batch = self.sliding.kernel.shape, frames.shape[0]
+        # A window is a few blocks of a stride each, the last one partly zeros. Every block of the
+        # features meets every block of the kernel, and each window adds up its own pairs.
+        (channels, length, filters, units), batch = self.sliding.kernel.shape, frames.shape[0]
         blocks = ceil_div(length, stride)
-        kernel = resized(self.sliding.kernel[...], blocks * stride).swapaxes(0, 1)
+        kernel = resized(self.sliding.kernel[...].astype(values.dtype), blocks * stride)
         values = resized(values, (windows + blocks - 1) * stride)
-        values = values.reshape(batch, windows + blocks - 1, 1, kernel.size // blocks // units)
-        sums = _correlate(values, kernel.reshape(blocks, 1, -1, units))
-        return jax.nn.relu(self.sliding.add_bias(sums[:, :, 0]))
+        pairs = jnp.einsum(
+            "bnscf,cksfu->bnku",
+            values.reshape(batch, windows + blocks - 1, stride, channels, filters),
+            kernel.reshape(channels, blocks, stride, filters, units),
+        )
+        own = jnp.stack([pairs[:, block : block + windows, block] for block in range(blocks)])
+        return jax.nn.relu(self.sliding.add_bias(own.sum(axis=0)))
 
     def own(self, frames: Array) -> Array:
         everything = self.channels == tuple(range(frames.shape[-1]))

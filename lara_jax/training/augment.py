@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.spatial.transform import Rotation
 
+from lara_jax.kernels.numerics import matmul
 from lara_jax.networks.cpu.stored import stored
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
 
@@ -90,4 +91,5 @@ def rotate(
     rows, columns = geometry.triples[:, :, None], geometry.triples[:, None, :]
     turn = jnp.repeat(identity, runs, axis=0).at[:, rows, columns].set(rotations[:, None])
     scale, offset = geometry.scale[None, None], geometry.offset[None, None]
-    return frames @ (scale.mT * turn / scale) + offset @ (turn - identity) / scale
+    # With fewer bits, rounding would pass for movement in the cues.
+    return matmul(frames, scale.mT * turn / scale) + matmul(offset, turn - identity) / scale

@@ -1,6 +1,7 @@
 """What several hosts must agree on. On one host each of these is trivial."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,22 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+
+
+def own_gpus() -> list[int] | None:
+    """Under Slurm, this task's share of its node's GPUs. JAX alone would take only one."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if (
+        not visible
+        or "SLURM_STEP_NUM_NODES" not in os.environ
+        or "JAX_LOCAL_DEVICE_IDS" in os.environ
+    ):
+        return None
+    count, slurm = len(visible.split(",")), lambda name: int(os.environ[f"SLURM_{name}"])
+    tasks = slurm("NTASKS") // slurm("STEP_NUM_NODES")
+    # A task that is bound to its GPUs sees no others.
+    bound = count < max(tasks, int(os.environ.get("SLURM_GPUS_ON_NODE", 0)))
+    return list(range(count) if bound else range(slurm("LOCALID"), count // tasks * tasks, tasks))
 
 
 def is_first() -> bool:

@@ -18,7 +18,7 @@ from lara_jax.store.workdir import Workdir
 from lara_jax.training import hosts, plan
 from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.fit import begin_run, decoders_for, profile_for, read_labels
-from lara_jax.training.trainer import Trainer
+from lara_jax.training.trainer import Trainer, check_finite
 from lara_jax.training.warm_start import computes_the_same
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -92,7 +92,7 @@ def _train_network(trainer: Trainer, directory: Workdir, checkpoint_seconds: flo
     )
     saved_at, updates = time.monotonic(), trainer.run(state, history)
     with hosts.deferred_signals() as signals, board, contextlib.closing(updates):
-        for done, state, row, model, finished in updates:
+        for done, state, loss, row, model, finished in updates:
             for name in row.keys() & _CURVES.keys():
                 board.add_scalar(_CURVES[name], row[name], done)
             if model and first:
@@ -107,6 +107,7 @@ def _train_network(trainer: Trainer, directory: Workdir, checkpoint_seconds: flo
                 due = time.monotonic() - saved_at >= checkpoint_seconds
                 stop, due_anywhere = hosts.total([len(signals), due])
                 if stop or due_anywhere or finished:
+                    check_finite(float(loss), done)
                     if first:
                         files.write_json(directory.history_file, history)
                     checkpoints.save(state, history)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import optax
 
+from lara_jax.training.muon import muon
+
 _WARM_UP, _COOL_DOWN = 0.05, 0.7
 
 
@@ -26,6 +28,5 @@ OPTIMIZERS: dict[str, Callable[[optax.Schedule, float], optax.GradientTransforma
         optax.rmsprop(rate, decay=0.9, eps_in_sqrt=False),
     ),
     "adamw": lambda rate, decay: optax.adamw(rate, weight_decay=decay),
-    # Orthogonalised updates for matrices, scaled to the size of Adam's, which does the rest.
-    "muon": lambda rate, decay: optax.contrib.muon(rate, weight_decay=decay, consistent_rms=0.2),
+    "muon": muon,
 }

@@ -109,6 +109,9 @@ def make_step(
         weights = optax.apply_updates(state.weights, changes)
         return TrainState(state.updates + 1, weights, jax.tree.map(_mean, others), optimizer), loss
 
+    # By default an accelerator multiplies float32 with ten or seven bits.
+    if jnp.dtype(recipe.dtype) == jnp.float32:
+        train_step = jax.default_matmul_precision("highest")(train_step)
     return jax.pmap(train_step, _AXIS, in_axes=(None, 0, 0), out_axes=None, donate_argnums=0)
 
 

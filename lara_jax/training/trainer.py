@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import math
+import time
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from lara_jax.training.validation import Validation
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 
-_UPDATES_A_LOG = 20
+_UPDATES_A_LOG, _SLOW = 20, 0.1
 _log = logging.getLogger(__name__)
 
 
@@ -33,12 +34,14 @@ class Progress(NamedTuple):
     """After an update. The next one consumes `state`, and the weights of `model` with it.
 
     Attributes:
+      loss: may still be on its way from the device.
       row: what was added to the history, if anything.
       model: given if the weights are the ones to keep so far: validated, or finally fitted.
     """
 
     updates: int
     state: TrainState
+    loss: jax.Array
     row: dict[str, float]
     model: Model | None
     finished: bool
@@ -85,13 +88,15 @@ class Trainer:
         """
         state, done = replicate(state), int(state.updates)
         train_step, losses = make_step(self._graph, self.recipe), list[jax.Array]()
+        slow, since = True, time.monotonic()
         hidden, (total, held_out, every) = None if hosts.is_first() else True, self._updates
         with tqdm(desc="training", initial=done, total=total, disable=hidden) as bar:
             while not self._finished(done, history):
                 stepped, loss = train_step(state._replace(held_out=None), *self._batch(done))
                 state = stepped._replace(held_out=state.held_out)
-                # Waiting for the update before this one leaves the device no idle moment.
-                check_finite(float(losses[-1]) if losses else 0.0, done)
+                # Slow updates are waited for, so that a signal does not find a queue of them.
+                if slow and losses:
+                    check_finite(float(losses[-1]), done)
                 done, row, kept = done + 1, dict[str, float](), None
                 losses.append(loss)
                 bar.update()
@@ -99,6 +104,7 @@ class Trainer:
                 if validate or done % _UPDATES_A_LOG == 0 or done == total:
                     row = {"step": done, "loss": float(np.mean(jax.device_get(losses)))}
                     bar.set_postfix(loss=f"{check_finite(row['loss'], done):.4f}", refresh=False)
+                    slow, since = time.monotonic() - since > _SLOW * len(losses), time.monotonic()
                     losses.clear()
                     history.append(row)
                 if validate:
@@ -113,7 +119,7 @@ class Trainer:
                 elif done == total > held_out:
                     kept = self._model(state.weights, state.others)
                     kept = dataclasses.replace(kept, held_out=self._model(*state.held_out))
-                yield Progress(done, state, row, kept, self._finished(done, history))
+                yield Progress(done, state, loss, row, kept, self._finished(done, history))
 
     def _finished(self, done: int, history: History) -> bool:
         logged_now = bool(history) and history[-1]["step"] == done
