@@ -12,9 +12,15 @@ import torch
 from flax import nnx
 
 from benchmarks import torch_peers
-from benchmarks.accelerator import any_cues
+from benchmarks.exactness import any_cues
 from benchmarks.timing import Row, peak_gib, product_rate, race, timed
-from benchmarks.torch_peers import NEIGHBOURS, TCN_AUGMENTATION, TCN_SIZES
+from benchmarks.torch_peers import (
+    CHANNELS_A_SENSOR,
+    INPUT_DROPOUT,
+    NEIGHBOURS,
+    TCN_AUGMENTATION,
+    TCN_SIZES,
+)
 from lara_jax.networks import ENCODERS, Network
 from lara_jax.networks.inference import infer
 from lara_jax.training.augment import Augmentation, Geometry
@@ -32,6 +38,8 @@ from lara_jax.training.step import (
 
 ON_CPU = jax.default_backend() == "cpu"
 DEVICE = "cpu" if ON_CPU else "cuda"
+# A training loop does not wait for an accelerator after each step.
+_STEPS_A_CALL = 1 if ON_CPU else 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Shape:
             "stride": self.stride,
         }
         if self.network == "tcn":
-            sizes |= TCN_SIZES | {"cues": any_cues(self.channels), "input_dropout": 0.3}
+            sizes |= TCN_SIZES | {"cues": any_cues(self.channels), "input_dropout": INPUT_DROPOUT}
         encoder = ENCODERS[self.network](**sizes, rngs=nnx.Rngs(0))
         heads = {"attributes": 19}
         if self.network == "tcn":
@@ -86,26 +94,39 @@ Contender = tuple[Callable[[], Any], int]
 
 
 def run(name: str, training: bool) -> list[Row]:
-    shape = SHAPES[name]
-    ceiling = product_rate("bfloat16" if training and not ON_CPU else "float32")
-    rows: list[Row] = []
+    return prepare(name, training)()
+
+
+def prepare(name: str, training: bool) -> Callable[[], list[Row]]:
+    """Compiles all contenders, and returns what times them."""
+    shape, races = SHAPES[name], []
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     for family, kind in _families(shape):
         # Like for like: against independent windows, ours are independent too.
         runs = 1 if training and kind is torch_peers.TCNN else shape.run_length
         ours = _our_step(shape, runs) if training else _our_inference(shape)
-        first_call, peak = timed(ours[0]), peak_gib()
-        peers = _best_peers(shape, kind, training)
-        task = f"training step, {shape}, runs of {runs}" if training else f"inference, {shape}"
-        calls = {"": ours[0]} | {label: call for label, (call, _) in peers.items()}
-        times = race(calls, 3 if name == "lara" else 5 if shape.network == "tcnn" else 40)
-        rate, compiling = ours[1] / times[""].best, max(first_call - times[""].best, 0)
-        share = rate * shape.flop(shared=runs > 1) * (3 if training else 1) / ceiling
-        # Later on, the process also holds PyTorch's memory and our compiled code.
-        costs: tuple[Any, Any] = (None, None) if rows else (compiling, peak)
-        for label, (_, windows) in peers.items():
-            peer, theirs = f"PyTorch, {family}{label}", windows / times[label].best
-            rows.append(Row(task, "windows/s", rate, peer, theirs, *costs, share))
-    return rows
+        costs = (timed(ours[0]), peak_gib())
+        races.append((family, runs, ours, costs, _peers(shape, kind, training)))
+
+    def measure() -> list[Row]:
+        ceiling = product_rate("bfloat16" if training and not ON_CPU else "float32")
+        rounds = (3 if name == "lara" else 5) if ON_CPU and shape.network == "tcnn" else 40
+        rows: list[Row] = []
+        for family, runs, ours, (first_call, peak), peers in races:
+            task = f"training step, {shape}, runs of {runs}" if training else f"inference, {shape}"
+            best = {label: forms[label] for forms in peers for label in [_fastest(forms)]}
+            calls = {"": ours[0]} | {label: call for label, (call, _) in best.items()}
+            times = race(calls, rounds if ON_CPU else 5)
+            rate, compiling = ours[1] / times[""].best, max(first_call - times[""].best, 0)
+            share = rate * shape.flop(shared=runs > 1) * (3 if training else 1) / ceiling
+            # Later on, the process also holds PyTorch's memory and our compiled code.
+            costs: tuple[Any, Any] = (None, None) if rows else (compiling, peak)
+            for label, (_, windows) in best.items():
+                peer, theirs = f"PyTorch, {family}{label}", windows / times[label].best
+                rows.append(Row(task, "windows/s", rate, peer, theirs, *costs, share))
+        return rows
+
+    return measure
 
 
 def _families(shape: Shape) -> list[tuple[str, type[torch.nn.Module]]]:
@@ -124,12 +145,14 @@ def _our_step(shape: Shape, run_length: int) -> Contender:
     network, dtype = shape.build(True), "float32" if ON_CPU else "bfloat16"
     if shape.network == "tcn":
         vectors = np.arange(shape.channels).reshape(-1, 3)
+        sensors = vectors.reshape(-1, CHANNELS_A_SENSOR).tolist() if len(vectors) > 2 else []
+        offset, scale = np.ones((2, shape.channels), np.float32)
         recipe = Recipe(
             OPTIMIZERS["muon"](optax.constant_schedule(1e-5), 0.1),
             run_length,
             with_neighbours(NEIGHBOURS),
             augmentation=TCN_AUGMENTATION,
-            geometry=Geometry(vectors, *np.ones((2, shape.channels), np.float32)),
+            geometry=Geometry(vectors, offset, scale, sensors),
             dtype=dtype,
         )
     else:
@@ -160,35 +183,33 @@ def _our_step(shape: Shape, run_length: int) -> Contender:
 
     def call() -> TrainState:
         nonlocal state
-        state, _ = step(state, pool, runs)
+        for _ in range(_STEPS_A_CALL):
+            state, _ = step(state, pool, runs)
         return state
 
-    return call, shape.batch * devices
+    return call, _STEPS_A_CALL * shape.batch * devices
 
 
-def _best_peers(shape: Shape, kind: type[torch.nn.Module], training: bool) -> dict[str, Contender]:
-    """For each precision, PyTorch at its best batch size, and compiled if that is faster."""
+def _peers(shape: Shape, kind: type[torch.nn.Module], training: bool) -> list[dict[str, Contender]]:
+    """For each precision, PyTorch at its best batch size: as it is, and compiled."""
     model = kind(shape.channels, shape.window, shape.stride).to(DEVICE).train(training)
     peer = functools.partial(_peer, shape, torch_peers.optimizers(model))
     by_window, compiled = kind is torch_peers.TCNN, torch.compile(model, dynamic=False)
-    if shape.network == "tcn":
+    if shape.network == "tcn" or not ON_CPU:
         sizes = [shape.batch] if training else [shape.windows]
-    elif not ON_CPU:
-        sizes = [400]
     else:
         sizes = [16, 48] if by_window else [80, 400] if training else [32, 128]
     # Without the instructions for it, bfloat16 on a CPU is emulated and many times slower.
     native = not ON_CPU or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    best = {}
-    for dtype in ("float32", "bfloat16")[: 1 + native]:
-        size = _fastest({size: peer(model, by_window, size, dtype) for size in sizes})
-        forms = {
-            f"{dtype}, batch {size}{suffix}": peer(form, by_window, size, dtype)
-            for suffix, form in (("", model), (", compiled", compiled))
-        }
-        label = _fastest(forms)
-        best[label] = forms[label]
-    return best
+    dtypes = ["float32"] * (ON_CPU or not training) + ["bfloat16"] * native
+    peers = []
+    for dtype in dtypes:
+        plain = {size: peer(model, by_window, size, dtype) for size in sizes}
+        size = _fastest(plain)
+        forms = {f"{dtype}, batch {size}": plain[size]}
+        forms[f"{dtype}, batch {size}, compiled"] = peer(compiled, by_window, size, dtype)
+        peers.append(forms)
+    return peers
 
 
 def _fastest(contenders: Mapping[Any, Contender]) -> Any:
@@ -205,17 +226,17 @@ def _peer(
     dtype: str,
 ) -> Contender:
     """Inference on `size` windows, or a step that accumulates its batch in parts of that size."""
-    precision = torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16")
-    pool = torch.from_numpy(shape.frames(2000 if model.training else size)).to(DEVICE)
-    run_length = 1 if by_window else shape.run_length
+    precision = torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16", cache_enabled=ON_CPU)
+    on_host = torch.from_numpy(shape.frames(2000 if model.training else size))
+    pool, run_length = on_host.to(DEVICE), 1 if by_window else shape.run_length
     offsets = torch.arange((run_length - 1) * shape.stride + shape.window, device=DEVICE)
     # A whole batch would take half a minute, so this peer does one part and is spared the update.
     parts = 1 if by_window and ON_CPU else shape.batch // size
     step_loss = torch_peers.tcn_loss if shape.network == "tcn" else torch_peers.tcnn_loss
 
-    def inference() -> None:
+    def inference() -> torch.Tensor:
         with precision, torch.no_grad():
-            model(pool).cpu()
+            return model(pool)
 
     def step() -> None:
         for _ in range(parts):
@@ -226,7 +247,20 @@ def _peer(
         for optimizer in optimizers * (parts * size == shape.batch):
             optimizer.step()
             optimizer.zero_grad()
-        if not ON_CPU:
-            torch.cuda.synchronize()
 
-    return (step, parts * size) if model.training else (inference, size)
+    work, windows = (step, _STEPS_A_CALL * parts * size) if model.training else (inference, size)
+    if ON_CPU:
+        return work, windows
+    replay = torch_peers.replayed(work)
+
+    def on_gpu() -> None:
+        """Inference goes from the host's memory and back to it, as ours does."""
+        if model.training:
+            for _ in range(_STEPS_A_CALL):
+                replay()
+            torch.cuda.synchronize()
+        else:
+            pool.copy_(on_host)
+            replay().cpu()
+
+    return on_gpu, windows

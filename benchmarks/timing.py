@@ -91,7 +91,9 @@ def command(task: str, *arguments: object) -> Row:
 
 
 def peak_gib() -> float:
-    """This process's largest resident memory so far."""
+    """This process's largest resident memory so far, or JAX's on an accelerator."""
+    if jax.default_backend() != "cpu":
+        return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"] / 2**30
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
@@ -99,8 +101,9 @@ def peak_gib() -> float:
 def product_rate(dtype: str = "float32") -> float:
     """This device's FLOP a second on a large matrix product."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
-    square = jnp.ones((size, size), dtype)
-    return 2 * size**3 / race({"": lambda: square @ square}, rounds=8)[""].best
+    square = jax.random.normal(jax.random.key(0), (size, size), dtype)
+    product = functools.partial(jnp.matmul, square, square, precision="highest")
+    return 2 * size**3 / race({"": product}, rounds=8)[""].best
 
 
 def call(module: str, function: str, *arguments: Any) -> list[Row]:

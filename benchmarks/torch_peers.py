@@ -1,5 +1,6 @@
 """The networks in PyTorch, written from the 2020 paper and from docs/training.md."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,10 @@ from lara_jax.training.augment import Augmentation
 
 # As in configs/tcn.py.
 NEIGHBOURS = (-10, 10, -3, 3)
-TCN_AUGMENTATION = Augmentation(gain=0.15, offset=0.15, rotation=0.12, speed=0.25)
+TCN_AUGMENTATION = Augmentation(
+    gain=0.15, offset=0.15, sensor_dropout=0.25, rotation=0.12, speed=0.25
+)
+INPUT_DROPOUT, CHANNELS_A_SENSOR = 0.25, 6
 # As it is for long activities.
 TCN_SIZES = {"dilations": (1, 2, 4, 8), "slow": (1, 2, 4, 8, 16, 32), "late": (1, 2, 4), "pool": 8}
 
@@ -105,7 +109,7 @@ class TCN(nn.Module):
         lengths = (frames.unflatten(2, (-1, 3)) * 1.1 + 0.1).norm(dim=3)
         changes, cues = frames.diff(dim=1, prepend=frames[:, :1]), self.cues(frames, lengths)
         if self.training:
-            kept, own = _kept(frames, frames.shape[2], 0.3), _kept(frames, lengths.shape[2], 0.3)
+            kept, own = (_kept(frames, x.shape[2], INPUT_DROPOUT) for x in (frames, lengths))
             frames, changes = frames * kept, changes * kept
             cues = cues * torch.cat([own, kept, own, kept, own], dim=2)
         shape = (len(frames), frames.shape[1] // self.stride, -1)
@@ -137,10 +141,28 @@ def _kept(like: Tensor, width: int, rate: float) -> Tensor:
 
 
 def optimizers(model: nn.Module) -> list[torch.optim.Optimizer]:
+    on_gpu = next(model.parameters()).is_cuda
     if not isinstance(model, TCN):
-        return [torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9)]
+        return [torch.optim.RMSprop(model.parameters(), 1e-5, alpha=0.9, capturable=on_gpu)]
     matrices, biases = ([p for p in model.parameters() if p.ndim == ndim] for ndim in (2, 1))
-    return [torch.optim.Muon(matrices, 1e-5), torch.optim.AdamW(biases, 1e-5, fused=True)]
+    adam = torch.optim.AdamW(biases, 1e-5, fused=True, capturable=on_gpu)
+    return [torch.optim.Muon(matrices, 1e-5), adam]
+
+
+def replayed(work: Callable[[], Any]) -> Callable[[], Any]:
+    """The work as one CUDA graph, which spares PyTorch a launch for each operation."""
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        for _ in range(3):
+            work()
+    torch.cuda.empty_cache()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        result = work()
+
+    def replay(keep_alive: Any = work) -> Any:
+        graph.replay()
+        return result
+
+    return replay
 
 
 def tcnn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) -> Tensor:
@@ -154,10 +176,15 @@ def tcn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) ->
     rows = starts + positions.long()
     frames = _take(pool, rows).lerp_(_take(pool, rows + 1), positions.frac()[..., None])
     angles = strengths.rotation * torch.randn(runs, 3, 3, device=device).triu(1)
-    turns = torch.linalg.matrix_exp(angles - angles.mT)
+    skew, size = angles - angles.mT, angles.norm(dim=(1, 2), keepdim=True)
+    turns = size.sin() / size * skew + (1 - size.cos()) / size**2 * (skew @ skew)
+    turns = turns + torch.eye(3, device=device)
     frames = (frames.view(runs, -1, 3) @ turns).view(frames.shape)
     gain, offset = torch.randn(2, runs, 1, pool.shape[1], device=device)
     frames = torch.addcmul(strengths.offset * offset, frames, 1 + strengths.gain * gain)
+    if (sensors := pool.shape[1] // CHANNELS_A_SENSOR) > 1:
+        lost = (torch.rand(runs, 1, 1, device=device) / strengths.sensor_dropout * sensors).long()
+        frames = frames * (torch.arange(pool.shape[1], device=device) // CHANNELS_A_SENSOR != lost)
     attributes, classes, neighbours = model(frames).split([19, 7, 8 * len(NEIGHBOURS)], dim=2)
     guesses = (classes.reshape(-1, 7), neighbours.reshape(-1, 8))
     labels = (torch.zeros(len(logits), dtype=torch.long, device=device) for logits in guesses)
