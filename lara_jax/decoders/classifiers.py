@@ -23,7 +23,7 @@ from lara_jax.decoders.emissions import (
 from lara_jax.decoders.sequences import Sequences
 from lara_jax.padding import by_blocks, ceil_div, padded
 
-TREES = 500
+PAPER_TREES = 500
 
 _LARGEST_LOGIT = 15.0
 _LEAST_LOG_PROB = -30.0
@@ -125,4 +125,4 @@ class Forest(Classifier):
         features = np.hstack([self._features(logits), flags])
         votes = by_blocks(lambda rows: kernels.forest_log_probs(forest, rows), features)
         # No vote among so many trees is weak evidence, not proof.
-        return np.logaddexp(votes, np.float32(np.log(1 / TREES)))
+        return np.logaddexp(votes, np.float32(np.log(1 / PAPER_TREES)))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from lara_jax.decoders.chains import pair_chain
-from lara_jax.decoders.classifiers import TREES
+from lara_jax.decoders.classifiers import PAPER_TREES
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.decoder import Exponents
 from lara_jax.decoders.durations import fit_durations
@@ -19,7 +19,7 @@ from lara_jax.decoders.tuning import Trial, tune
 from tfds_lara.names import positions
 
 _FOLDS = 3
-_TREES_IN_A_FOLD = 60
+_TREES, _TREES_IN_A_FOLD = 100, 30
 
 
 def fit_decoders(
@@ -64,7 +64,7 @@ def fit_decoders(
         for k in range(folds.max() + 1)
     ]
     eligible = [name for name in names if not (stand_in and DESIGNS[name].classifiers)]
-    return dataclasses.replace(fit(validation, TREES), **tune(trials, eligible))
+    return dataclasses.replace(fit(validation, _TREES), **tune(trials, eligible))
 
 
 def with_paper_decoders(decoders: Decoders, validation: Sequences) -> Decoders:
@@ -73,7 +73,7 @@ def with_paper_decoders(decoders: Decoders, validation: Sequences) -> Decoders:
     sizes = len(decoders.codebook.trained), len(decoders.step_names)
     process = fit_process(validation, *sizes, paper=True)
     return _with_designs(
-        dataclasses.replace(decoders, paper_process=process), names, validation, TREES
+        dataclasses.replace(decoders, paper_process=process), names, validation, PAPER_TREES
     )
 
 

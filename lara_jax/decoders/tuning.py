@@ -1,7 +1,9 @@
 """Tunes and calibrates the decoders and chooses the defaults, on windows that they never saw."""
 
+import concurrent.futures
 import dataclasses
 import itertools
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -146,9 +148,13 @@ def _best_segmenting(
 ) -> Segmenting:
     merits: dict[Segmenting, float] = {}
 
+    def merit_of(segmenting: Segmenting) -> float:
+        return merit(truth, _classes(trials, decoders, segmenting, causal=False))
+
     def best_with(candidates: Sequence[Segmenting]) -> Segmenting:
-        for one in candidates:
-            merits[one] = merit(truth, _classes(trials, decoders, one, causal=False))
+        # A path keeps one core busy.
+        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+            merits.update(zip(candidates, pool.map(merit_of, candidates), strict=True))
         return max(merits, key=merits.__getitem__)
 
     best = best_with(list(itertools.starmap(Segmenting, itertools.product(_WEIGHTS, _BONUSES))))
