@@ -14,18 +14,20 @@ from pathlib import Path
 
 import numpy as np
 
-import lara_jax
 import tfds_lara
 from benchmarks import faults
 from benchmarks.accuracy import DATA, folds_of, markdown
-from lara_jax import Recognizer
+from lara_jax import Recognizer, config
 from lara_jax.segments import UNKNOWN, Segment
 from lara_jax.study import spot_checks
 from lara_jax.study.estimate import Z
 from lara_jax.study.segment_table import Labelled
 from lara_jax.study.study import Study
+from lara_jax.training.loop import train
 from tfds_lara.channels import devices
+from tfds_lara.dataset import Dataset
 from tfds_lara.recording import OTHER, Recording
+from tfds_lara.summary import summarise
 
 Cells = Iterator[tuple[str, str]]
 
@@ -48,7 +50,7 @@ def main() -> None:
         if name == "openpack":
             columns[name] |= dict(_packing(recognizer, tested))
         if name == "hapt" and flags.fewer_labels:
-            columns[name] |= dict(_fewer_labels(_read(data, "train", "validation"), tested))
+            columns[name] |= dict(_fewer_labels(data, flags.workdir / "fewer", tested))
     print(markdown("", columns))
 
 
@@ -139,7 +141,7 @@ def _packing(recognizer: Recognizer, tested: Sequence[Recording]) -> Cells:
     )
 
 
-def _fewer_labels(taught: Sequence[Recording], tested: Sequence[Recording]) -> Cells:
+def _fewer_labels(data: Path, workdir: Path, tested: Sequence[Recording]) -> Cells:
     rng = np.random.default_rng(0)
     ways = {
         "half of the segments": lambda own: (rng.random(len(own)) < 0.5)[
@@ -148,11 +150,14 @@ def _fewer_labels(taught: Sequence[Recording], tested: Sequence[Recording]) -> C
         "each second half": lambda own: np.arange(len(own)) >= len(own) / 2,
     }
     for way, lost in ways.items():
-        spoilt = [
-            dataclasses.replace(r, classes=np.where(lost(r.classes), -1, np.asarray(r.classes)))
-            for r in taught
-        ]
-        misplaced = lara_jax.fit(spoilt).evaluate(tested).study.misplaced_time
+        spoilt, summaries = {}, []
+        for split in ("train", "validation"):
+            for one in _read(data, split):
+                classes = np.where(lost(one.classes), -1, np.asarray(one.classes))
+                spoilt[one.name] = dataclasses.replace(one, classes=classes)
+                summaries.append(summarise(spoilt[one.name], split))
+        train(config.load("tcn"), workdir / way, Dataset(tuple(summaries), spoilt.__getitem__))
+        misplaced = Recognizer.load(workdir / way).evaluate(tested).study.misplaced_time
         yield f"misplaced time, without the labels of {way}", f"{misplaced:.1%}"
 
 

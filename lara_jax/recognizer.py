@@ -124,11 +124,7 @@ class Recognizer:
             cause = "has too little signal" if windows.grid.gaps else "is too short"
             raise InputError(f"{recording.name} {cause} for a window of {spec.window} frames")
         profile = self.profile if screen else None
-        screening = (
-            screen_causally(profile, windows)
-            if causal and profile
-            else screen_whole(profile, windows)
-        )
+        screening = (screen_causally if causal else screen_whole)(profile, windows)
         if screening.misfit:
             raise InputError(
                 f"{recording.name} is unlike all the training data: {screening.misfit}"

@@ -1,4 +1,5 @@
 import dataclasses
+import io
 
 import numpy as np
 import pytest
@@ -6,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lara_jax import Recognizer
+from lara_jax.app.evaluate import evaluate
+from lara_jax.app.follow import follow
 from lara_jax.screening.profile import best_sums
 from tests.support import activities, refused
 from tests.wearers import CHANNELS, RATE, shift
+from tfds_lara.dataset import Dataset
 from tfds_lara.stand_ins import Spares, StandIns
 
 WRIST, ARM, ACC = np.arange(6), np.arange(6, 12), np.flatnonzero(np.arange(18) % 6 < 3)
@@ -85,6 +89,42 @@ def test_a_break_and_noise_are_unknown_and_alone_are_refused(packer, frames, siz
     with refused(cause):
         packer.predict(noise)
     assert all(s.activity for s in packer.predict(noise, screen=False))
+
+
+def test_white_noise_over_the_work_is_unknown(packer, frames):
+    frames[1000:2000] += np.random.default_rng(0).normal(0, 1.5 * frames.std(axis=0), (1000, 18))
+    assert not any(activities(packer.predict(frames))[1100:1900])
+
+
+def test_a_block_that_fits_gains_nothing_by_fitting_closer(packer, frames):
+    sensor, habits = packer.profile.sensors[0], packer.profile.habits[0]
+    traits = sensor.traits(frames.reshape(-1, 40, 18))
+    own = habits.traits.distances(traits)
+    assert (own < 0).mean() > 0.5
+    assert (habits.gains(sensor, traits, own[None] - 1, good=0)[0, own < 0] <= 0).all()
+
+
+def test_standard_input_does_without_a_sensor_as_a_file_does(packer, frames):
+    source, sink = io.BytesIO(), io.StringIO()
+    np.savetxt(source, frames[:, 6:], delimiter=",", header=",".join(CHANNELS[6:]), comments="")
+    follow(packer, io.BytesIO(source.getvalue()), sink)
+    without = dataclasses.replace(shift(9), frames=frames[:, 6:], channels=tuple(CHANNELS[6:]))
+    expected = activities(packer.predict(without, causal=True))
+    rows = [line.split(",") for line in sink.getvalue().splitlines()[1:]]
+    assert len(rows) > 2000
+    assert [row[1] for row in rows] == [expected[int(row[0])] for row in rows]
+
+
+def test_live_scores_count_what_a_stream_calls_unknown(packer, frames, tmp_path):
+    packer.save(tmp_path)
+    in_metres = dataclasses.replace(
+        shift(9), frames=frames * np.where(np.isin(range(18), ACC), 9.81, 1).astype("f")
+    )
+    offline, live = (
+        evaluate(tmp_path, Dataset.of(in_metres, "test"), live=live).study.unknown_time
+        for live in (False, True)
+    )
+    assert (offline, live) == (0, pytest.approx(1, abs=0.1))
 
 
 def test_an_unknown_unit_is_named(packer, frames):

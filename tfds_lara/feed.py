@@ -16,10 +16,10 @@ from tfds_lara.formats.layout import Layout
 from tfds_lara.formats.text import find_layout
 from tfds_lara.grid import to_ticks
 from tfds_lara.header import LINES_SEARCHED, find_header, is_value
-from tfds_lara.recording import match_columns
 from tfds_lara.regridder import resampling
 from tfds_lara.settings import Settings
 from tfds_lara.stamps import read_stamps
+from tfds_lara.stand_ins import Spares, match_sparing
 from tfds_lara.tables import Table
 
 # Rows whose stamps do not fit the rate wait until there are enough to tell why.
@@ -42,10 +42,16 @@ class Rows(NamedTuple):
 class Feed:
     """Attributes:
     bad_rows: how many were comments, repeated headers, or held something that is no number.
+    absent: the channels that the input lacks, which are dropouts.
     """
 
     def __init__(
-        self, source: IO[bytes], name: str, channels: Sequence[str], rate_hz: float | None
+        self,
+        source: IO[bytes],
+        name: str,
+        channels: Sequence[str],
+        rate_hz: float | None,
+        spares: Spares | None = None,
     ) -> None:
         self._source, self._stated_hz, self.bad_rows = source, rate_hz, 0
         lines: list[bytes] = []
@@ -55,7 +61,9 @@ class Feed:
                 self._layout: Layout = find_layout(
                     find_header(lines, name), Settings(keep=tuple(channels))
                 )
-                self._columns = match_columns(self._layout.channels, channels, name, "channel")
+                self._columns, self.absent = match_sparing(
+                    self._layout.channels, channels, spares, name
+                )
                 break
             except InputError:
                 if not lines[-1] or len(lines) == LINES_SEARCHED:
@@ -72,6 +80,7 @@ class Feed:
         )
         for table in self._tables():
             frames = layout.frames(table)[:, self._columns]
+            frames[:, self.absent] = np.nan
             # An empty cell leaves the last scan in force.
             steps = np.array(
                 [""] * len(table) if step_column is None else table.text(step_column), object

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from tfds_lara.names import column_key
-from tfds_lara.recording import Recording, match_columns
+from tfds_lara.recording import Recording
 from tfds_lara.regridder import LONGEST_JITTER, Piece, Regridder, longest_step, resampling
 from tfds_lara.spill import Frames, SpilledFrames, blocks_of
-from tfds_lara.stand_ins import Spares
+from tfds_lara.stand_ins import Spares, match_sparing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +65,7 @@ def regrid(
     spares: Spares | None = None,
 ) -> Grid:
     """Picks `channels` by name, bridges short dropouts, splits at gaps and resamples."""
-    absent = _absent(recording.channels, channels, spares)
-    present = [recording.channels[0] if at in absent else name for at, name in enumerate(channels)]
-    columns = match_columns(recording.channels, present, recording.name, "channel")
+    columns, absent = match_sparing(recording.channels, channels, spares, recording.name)
     length, in_order = len(recording.frames), columns == list(range(len(recording.channels)))
     rows = np.arange(length, dtype=float)
     whole = Stretch(slice(0, length), rows, recording.frames, 0, None if in_order else columns)
@@ -105,13 +102,6 @@ def regrid(
     offsets = np.cumsum([0, *(len(own) for _, own in places)]).tolist()
     stretches = (Stretch(*place, source, at) for place, at in zip(places, offsets, strict=False))
     return Grid(tuple(stretches), regridder.bridged, regridder.gaps, len(absent))
-
-
-def _absent(found: Sequence[str], wanted: Sequence[str], spares: Spares | None) -> list[int]:
-    """The wanted channels that are not found, if they are of one sensor that can be spared."""
-    keys = set(map(column_key, found))
-    absent = [at for at, name in enumerate(wanted) if column_key(name) not in keys]
-    return absent if spares and any(set(absent) <= set(own) for own in spares.sensors) else []
 
 
 def to_ticks(seconds: Float[np.ndarray, " rows"], rate_hz: float) -> Float[np.ndarray, " rows"]:

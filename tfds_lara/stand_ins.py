@@ -6,12 +6,27 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from tfds_lara.names import column_key
+from tfds_lara.recording import match_columns
+
 
 class Spares(NamedTuple):
     """The channels of sensors, any one of which may be missing, and the values that stand in."""
 
     sensors: Sequence[Sequence[int]]
     values: Sequence[float]
+
+
+def match_sparing(
+    found: Sequence[str], wanted: Sequence[str], spares: Spares | None, file: str
+) -> tuple[list[int], list[int]]:
+    """The column of each wanted channel, and those that have none, all of one spare sensor."""
+    keys = set(map(column_key, found))
+    absent = [at for at, name in enumerate(wanted) if column_key(name) not in keys]
+    if not (found and spares and any(set(absent) <= set(own) for own in spares.sensors)):
+        absent = []
+    present = [found[0] if at in absent else name for at, name in enumerate(wanted)]
+    return match_columns(found, present, file, "channel"), absent
 
 
 class StandIns:

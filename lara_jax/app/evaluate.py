@@ -81,7 +81,7 @@ def evaluate(
         if split == "validation" and model.held_out:
             model = model.held_out
             notes.append("these are the scores of the network before its final fit on this split")
-        outputs = run_split(model, dataset, split, decoders.step_names, None if live else profile)
+        outputs = run_split(model, dataset, split, decoders.step_names, profile, live)
         if outputs is None or (outputs.classes < 0).all():
             raise InputError(
                 f"the {split} split has no window of {spec.window} frames that a person labelled"

@@ -7,8 +7,9 @@ from typing import IO
 from lara_jax.recognizer import Recognizer
 from lara_jax.stream import Activity
 from tfds_lara.feed import Feed
-from tfds_lara.names import escape
+from tfds_lara.names import escape, listing
 
+_UNLIKE = "the signal is unlike the training data: a break, or other units or angles"
 _log = logging.getLogger(__name__)
 
 
@@ -23,18 +24,18 @@ def follow(
     """A `step` column reports steps. A `time` column gives the rate, dropouts and gaps."""
     stream, writer = recognizer.stream(decoder, step_error), csv.writer(sink, lineterminator="\n")
     _log.info("results follow %d frames after each window's centre", stream.delay_frames)
-    feed, current_hz = (
-        Feed(source, "standard input", recognizer.channels, rate_hz),
-        recognizer.rate_hz,
+    feed = Feed(
+        source, "standard input", recognizer.channels, rate_hz, recognizer.model.spec.spares
     )
-
-    unknown = False
+    if feed.absent:
+        _log.warning("doing without %s", listing([recognizer.channels[at] for at in feed.absent]))
+    current_hz, unknown = recognizer.rate_hz, False
 
     def emit(activities: list[Activity]) -> None:
         nonlocal unknown
         for frame, activity, confidence, _, step in activities:
             if activity is None and not unknown:
-                _log.warning("from frame %d on, the signal is unlike the training data", frame)
+                _log.warning("from frame %d on, %s", frame, _UNLIKE)
             unknown = activity is None
             writer.writerow(
                 [frame, escape(activity or ""), f"{confidence:.4f}", escape(step or "")]

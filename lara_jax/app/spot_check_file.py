@@ -35,11 +35,11 @@ def exchange(
     Args:
       subject: tells these recordings from others, which the moments would not sample.
     """
-    path, rows = folder.path / NAME, list[Answer]()
+    path, rows, more = folder.path / NAME, list[Answer](), dict[str, list[str]]()
     if path.exists() and folder.is_changed(NAME):
         if folder.last_subject(NAME) not in (None, subject):
             raise InputError(f"{path} samples other recordings than these: choose another --out")
-        rows = _read(File(path), recordings)
+        rows, more = _read(File(path), recordings)
     if wanted > len(rows):
         lengths = [sum((s.end or 0) - (s.start or 0) for s in one.segments) for one in recordings]
         frames = [one.segments[-1].end_frame for one in recordings]
@@ -53,15 +53,21 @@ def exchange(
         lacking -= collections.Counter(row[:2] for row in rows)
         changed, added = bool(rows), itertools.islice(lacking.elements(), wanted - len(rows))
         rows += [Answer(*one, "") for one in added]
-        contents = {TIMES: _times(rows, recordings), NAME: to_csv(_COLUMNS, rows)}
+        cells = itertools.zip_longest(*zip(*rows, strict=True), *more.values(), fillvalue="")
+        contents = {TIMES: _times(rows, recordings), NAME: to_csv([*_COLUMNS, *more], list(cells))}
         for name, content in contents.items():
             if (folder.path / name).exists() and folder.is_changed(name):
                 folder.set_aside(folder.path / name)
             folder.write({name: content}, subject, as_changed=changed and name == NAME)
-    return Checks([row for row in rows if row.activity], len(rows))
+    return Checks([row for row in rows if _is_answer(row.activity)], len(rows))
 
 
-def _read(file: File, recordings: Sequence[Labelled]) -> list[Answer]:
+def _is_answer(text: str) -> bool:
+    return any(map(str.isalnum, text)) and text.lower() != "n/a"
+
+
+def _read(file: File, recordings: Sequence[Labelled]) -> tuple[list[Answer], dict[str, list[str]]]:
+    """The rows, and the person's own columns."""
     table = read_table(file, read_header(file, keys=("recording",)))
     name, frame, activity = map(table.header.require, _COLUMNS)
     owners = positions(table.text(name), [one.name for one in recordings])
@@ -71,7 +77,11 @@ def _read(file: File, recordings: Sequence[Labelled]) -> list[Answer]:
         (frames < 0) | (frames >= np.take(ends, owners)), frame, "is outside its recording"
     )
     names = (recordings[owner].name for owner in owners)
-    return list(map(Answer, names, frames.tolist(), map(str.strip, table.text(activity))))
+    rows = list(map(Answer, names, frames.tolist(), map(str.strip, table.text(activity))))
+    headings = enumerate(table.header.names)
+    return rows, {
+        n: table.text(at) for at, n in headings if n and at not in (name, frame, activity)
+    }
 
 
 def _times(rows: Sequence[Answer], recordings: Sequence[Labelled]) -> bytes:

@@ -15,8 +15,9 @@ from lara_jax.app.pages.study import Layout, study_files
 from lara_jax.decoders.table import DESIGNS
 from lara_jax.recognizer import Recognizer
 from lara_jax.study.anonymity import anonymised
+from lara_jax.study.cycles import is_work
 from lara_jax.study.segment_table import Labelled
-from lara_jax.study.study import Study
+from lara_jax.study.study import UNGROUPED, Study
 from tfds_lara.catalog import Entry
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
@@ -45,7 +46,7 @@ class Wishes:
         )
         if self.compare and column_key(self.compare) not in (*map(column_key, columns), "subject"):
             raise InputError(f"--compare is '{self.compare}', and none of {listing(columns, 20)}")
-        markers = [*recognizer.class_names, *recognizer.step_names]
+        markers = list(filter(is_work, [*recognizer.class_names, *recognizer.step_names]))
         [at] = positions([self.cycle or ""], markers)
         if self.cycle and at < 0:
             raise InputError(f"--cycle is '{self.cycle}', and none of {listing(markers, 50)}")
@@ -99,6 +100,12 @@ def write_study(
     )
     study = Study(labelled, spec.class_names, record, answers)
     notes = [*_assumptions(recognizer, study), *notes]
+    if layout.groups:
+        places = zip(
+            study.activities[:-2], positions(study.activities, [*layout.groups]), strict=False
+        )
+        if loose := [name for name, at in places if at < 0]:
+            notes.insert(0, f"In no group, and so {UNGROUPED}: {listing(loose, 50)}.")
     if len(notes) > _MOST_NOTES:
         notes = [*notes[:_MOST_NOTES], f"The log has {len(notes) - _MOST_NOTES} more notes."]
     folder.write(study_files(study, spec, notes, layout), subject, supersedes=["*_table.csv"])
@@ -111,6 +118,9 @@ def _assumptions(recognizer: Recognizer, study: Study) -> Iterator[str]:
         close = "".join(f" Was {one} meant?" for one in difflib.get_close_matches(name, known, 1))
         _log.warning(note := f"The spot checks name {name}, which the model does not know.{close}")
         yield note
+    if unknown := vocabulary(r.name for r in study.recordings for s in r.segments if s.unknown):
+        causes = "a break, new work, noise, or a change of units or of how a sensor is worn"
+        yield f"Parts of {listing(unknown)} are unknown, which may be {causes}."
     if OTHER not in map(value_key, known) and not study.checks:
         yield "The model has no class for other work, so all work counts as one of its activities."
     if not recognizer.profile:

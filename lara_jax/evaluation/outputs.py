@@ -15,6 +15,7 @@ from lara_jax.labels import align, label_windows, target_windows
 from lara_jax.model import Model
 from lara_jax.screening.profile import Profile
 from lara_jax.screening.screen import screen_whole
+from lara_jax.screening.watch import screen_causally
 from lara_jax.spec import ModelSpec
 from lara_jax.windows import Borders, Windows, place_windows
 from tfds_lara.between_labels import passed_over
@@ -94,8 +95,9 @@ def run_split(
     split: str,
     step_names: Sequence[str],
     profile: Profile | None = None,
+    causal: bool = False,
 ) -> Outputs | None:
-    """None if the split has no window."""
+    """None if the split has no window. If `causal`, it is screened as a stream is."""
     spec, summaries = model.spec, dataset.split(split)
     found = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
     names = [*spec.class_names, *(n for n in found if positions([n], spec.class_names)[0] < 0)]
@@ -105,7 +107,7 @@ def run_split(
         if not len(windows):
             notes.append(f"{recording.name}: too short for a window of {spec.window}, not scored")
             continue
-        screening = screen_whole(profile, windows)
+        screening = (screen_causally if causal else screen_whole)(profile, windows)
         notes += [f"{recording.name}: {note}" for note in screening.notes]
         if screening.misfit:
             notes.append(f"{recording.name}: predict would refuse it, as {screening.misfit}")

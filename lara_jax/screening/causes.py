@@ -21,6 +21,8 @@ def likely_cause(profile: Profile, traits: Sequence[Traits]) -> str:
     beyond = abs(sizes - sizes.clip(usual.min(axis=0), usual.max(axis=0)))[: len(length)] > _CLEARLY
     if np.median(sensor.movement(own)) < 0.01:
         return f"{sensor.name} has no signal, or always the same"
+    if (np.median(own, axis=0)[len(sensor.columns) + sensor.vectors] < 0.01).all(axis=1).any():
+        return f"some channels of {sensor.name} have no signal, or always the same"
     if (spread - length).min() < -_FAR and spread.max() < -_FAR:
         return "it hardly moves, so the sensors were probably not worn"
     if beyond.any():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from lara_jax.screening.profile import Profile, best_sums
+from lara_jax.screening.profile import GOOD_IN_A_PLACE, Profile, best_sums
 from lara_jax.screening.traits import Blocks, Traits
 
 _MOST_REPAIRS = 50
@@ -15,8 +15,6 @@ _MOST_REPAIRS = 50
 _NEEDED_FOR_ALL, _NEEDED_FOR_PART = 0.75, 1.5
 # No sensor can be worn mirrored, so only a clearly better fit shows that an export mirrored it.
 _AGAINST_MIRRORS = 0.1
-# Sensors that move alike fit each other's places by chance, so a swap gains nothing below this.
-_GOOD_FIT = -0.7
 
 
 class Ways(NamedTuple):
@@ -49,10 +47,8 @@ def other_ways(profile: Profile, traits: Sequence[Traits]) -> Iterator[Ways]:
         yield Ways([n], sensor.columns, sources, signs, gains, habits[n].proofs[0])
         if alike := [m for m, other in enumerate(sensors) if m != n and sensor.is_like(other)]:
             elsewhere = np.array([habits[m].traits.distances(own) for m in alike])
-            elsewhere = elsewhere.clip(np.minimum(habits[n].traits.distances(own), _GOOD_FIT))
-            taking |= zip(
-                ((n, m) for m in alike), habits[n].gains(sensor, own, elsewhere), strict=True
-            )
+            gains = habits[n].gains(sensor, own, elsewhere, GOOD_IN_A_PLACE)
+            taking |= zip(((n, m) for m in alike), gains, strict=True)
     for n, m in (pair for pair in taking if pair[0] < pair[1]):
         first, second = sensors[n].columns, sensors[m].columns
         sources, gains = np.array([[*second, *first]]), (taking[n, m] + taking[m, n])[None]

@@ -17,6 +17,8 @@ SPAN = 5
 
 # A block's gain is at most the first, and less the second.
 _MOST_GAIN, _MARGIN = 1.0, 0.1
+# Distances at which a block fits. Another way to read it may be nearer still, but only by chance.
+GOOD_IN_A_PLACE, _GOOD_AT_AN_ANGLE = -0.7, 0.0
 
 
 class Habits(NamedTuple):
@@ -25,6 +27,7 @@ class Habits(NamedTuple):
     Attributes:
       traits, sizes: the prototypes of `Sensor.traits` and `Sensor.sizes`.
       limits: the distances from them beyond which a block is strange.
+      hiss: the `Sensor.hiss` beyond which it is too.
       moving: the movement above which a block shows how the sensor is worn. At rest, a turned
         sensor looks like another posture.
       proofs: how much gain shows a turn, and how much a swap.
@@ -33,6 +36,7 @@ class Habits(NamedTuple):
     traits: Prototypes
     sizes: Prototypes
     moving: float
+    hiss: float
     limits: Sequence[float] = (0, 0)
     proofs: Sequence[float] = (0, 0)
 
@@ -40,10 +44,11 @@ class Habits(NamedTuple):
         return np.array([self.traits.distances(traits), self.sizes.distances(sensor.sizes(traits))])
 
     def gains(
-        self, sensor: Sensor, traits: Traits, others: Float[np.ndarray, "ways blocks"]
+        self, sensor: Sensor, traits: Traits, others: Float[np.ndarray, "ways blocks"], good: float
     ) -> Float[np.ndarray, "ways blocks"]:
         """How much nearer these blocks are when read in other ways, at these distances."""
-        gains = (self.traits.distances(traits) - others).clip(-_MOST_GAIN, _MOST_GAIN) - _MARGIN
+        own = self.traits.distances(traits)
+        gains = (own - others.clip(np.minimum(own, good))).clip(-_MOST_GAIN, _MOST_GAIN) - _MARGIN
         return gains * (sensor.movement(traits) > self.moving)
 
     def turn_gains(self, sensor: Sensor, traits: Traits) -> Float[np.ndarray, "turns blocks"]:
@@ -53,7 +58,9 @@ class Habits(NamedTuple):
         for start in range(0, len(moving), 64):  # So that the turned copies stay in the cache.
             own = traits[rows := moving[start : start + 64]]
             turned = self.traits.distances((own[:, sources] * signs).reshape(-1, own.shape[1]))
-            gains[:, rows] = self.gains(sensor, own, turned.reshape(len(own), -1).T)
+            gains[:, rows] = self.gains(
+                sensor, own, turned.reshape(len(own), -1).T, _GOOD_AT_AN_ANGLE
+            )
         return gains
 
 
@@ -80,11 +87,9 @@ class Profile:
     @classmethod
     def from_arrays(cls, spec: ModelSpec, arrays: Mapping[str, np.ndarray]) -> Self:
         sensors = find_sensors(spec)
-        rows = ([arrays[f"{n}/{k}"] for k in range(7)] for n in range(len(sensors)))
+        rows = ([arrays[f"{n}/{k}"] for k in range(8)] for n in range(len(sensors)))
         habits = [
-            Habits(
-                Prototypes(*r[:2]), Prototypes(*r[2:4]), float(r[4]), r[5].tolist(), r[6].tolist()
-            )
+            Habits(Prototypes(*r[:2]), Prototypes(*r[2:4]), *(own.tolist() for own in r[4:]))
             for r in rows
         ]
         return cls(spec, sensors, habits, float(arrays["quiet"]))

@@ -61,7 +61,7 @@ def screen_whole(profile: Profile | None, windows: Windows) -> Screening:
         cells = np.ix_(rows, sensor.columns)
         changes.factors[cells], changes.shifts[cells] = 0, np.take(spec.offset, sensor.columns)
         fault = f"{sensor.name} is missing, dead or unlike the training data"
-        notes += [f"{fault} {_how_long(rows.mean())}, so it was left out"] * bool(rows.any())
+        notes += [f"{fault} {_how_long(rows.mean())}, and was left out then"] * bool(rows.any())
     flags = [unknown[one.blocks(middles(spec, len(one)))] for one in blocked.stretches]
     misfit = likely_cause(profile, traits) if unknown.mean() >= _NEARLY_ALL else ""
     return Screening(blocked.stretches, np.concatenate(flags), notes, misfit)

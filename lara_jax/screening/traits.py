@@ -20,6 +20,8 @@ _BLOCK_SECONDS, _LEAST_FRAMES, _FRAMES_WITHOUT_RATE = 2.0, 8, 64
 _BLOCKS_AT_ONCE = 256
 # As a share of a channel's scale: less movement than this is none.
 _STILL = 2e-3
+# White noise changes from frame to frame by 1.41 deviations.
+_WHITE = 1.2
 
 
 class Turns(NamedTuple):
@@ -76,6 +78,11 @@ class Sensor:
     def movement(self, traits: Traits) -> Float[np.ndarray, " blocks"]:
         """The mean log deviation, which is 0 where the values stand still."""
         return traits[:, len(self.columns) : 2 * len(self.columns)].mean(axis=1)
+
+    def hiss(self, traits: Traits) -> Float[np.ndarray, " blocks"]:
+        """The movement where it is as rough as white noise, and else 0."""
+        roughness = traits[:, 2 * len(self.columns) : 3 * len(self.columns)].mean(axis=1)
+        return self.movement(traits) * (roughness > np.log(_WHITE))
 
     @functools.cached_property
     def turns(self) -> Turns:

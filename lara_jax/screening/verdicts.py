@@ -26,7 +26,10 @@ class Verdicts(NamedTuple):
 def judge(profile: Profile, traits: Sequence[Traits], causal: bool = False) -> Verdicts:
     """If `causal`, no later block counts, and a sensor that is worn in another way is strange."""
     rows = zip(profile.sensors, profile.habits, traits, strict=True)
-    excess = [one.distances(sensor, own) - np.c_[one.limits] for sensor, one, own in rows]
+    excess = [
+        [*(one.distances(sensor, own) - np.c_[one.limits]), sensor.hiss(own) - one.hiss]
+        for sensor, one, own in rows
+    ]
     strange = steadied(np.array(excess), causal=causal).max(axis=1) > 0
     for ways in other_ways(profile, traits) if causal else ():
         sums = np.cumsum(np.pad(ways.gains, ((0, 0), (MEMORY, 0))), axis=1, dtype=float)

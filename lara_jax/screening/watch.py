@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from lara_jax.screening.profile import Profile, describe
-from lara_jax.screening.screen import Screening, middles
+from lara_jax.screening.screen import Screening, middles, screen_whole
 from lara_jax.screening.traits import Traits, block_length
 from lara_jax.screening.verdicts import MEMORY, judge
 from lara_jax.windows import Windows
@@ -46,8 +46,10 @@ class Watch:
         self._unknown = np.append(self._unknown, unknown[-len(blocks) :])
 
 
-def screen_causally(profile: Profile, windows: Windows) -> Screening:
+def screen_causally(profile: Profile | None, windows: Windows) -> Screening:
     """What a stream makes of a whole recording."""
+    if not profile:
+        return screen_whole(None, windows)
     spec, stretches, unknown = profile.spec, [], []
     for stretch in windows.grid.stretches:
         frames, flags = Watch(profile).push(stretch[:])

@@ -76,11 +76,13 @@ class Cycles(NamedTuple):
     """Attributes:
     marker: what starts each.
     begun: how many began. A recording's last has no next start, and so is not timed.
+    observed: the `seconds` whose start and end were both seen. The others share a longer gap.
     """
 
     marker: str
     begun: int
     seconds: Times
+    observed: Times
 
     @property
     def mean(self) -> tuple[float, float | None, float | None]:
@@ -120,7 +122,7 @@ class Rounds:
         if marker is None or (starts := self._starts.get(marker)) is None:
             return None
         if self.lead is None:
-            return Cycles(marker, len(starts), _gaps(starts))
+            return Cycles(marker, len(starts), _gaps(starts), _gaps(starts))
         if marker not in self._steady:  # Of several onsets in one cycle, the first counts.
             led = self._starts[self.lead]
             starts = starts[np.unique(np.searchsorted(starts, led).clip(max=len(starts) - 1))]
@@ -128,8 +130,11 @@ class Rounds:
         passed[np.diff(starts) < _APART / 2] = np.rint(np.median(self._votes(starts), axis=0))
         kept = starts[np.append(True, passed > 0)]
         within, passed = np.diff(kept) < _APART / 2, passed[passed > 0]
-        seconds = np.repeat(_gaps(kept) / passed[within], passed[within])
-        return Cycles(marker, 1 + int(passed.sum()), seconds) if len(seconds) else None
+        gaps, counts = _gaps(kept), passed[within]
+        if 2 * (counts == 1).sum() <= counts.sum():  # Most cycles go without it.
+            return None
+        seconds = np.repeat(gaps / counts, counts)
+        return Cycles(marker, 1 + int(passed.sum()), seconds, gaps[counts == 1])
 
     def _votes(self, starts: Times) -> Int[np.ndarray, "voters gaps"]:
         """How many onsets each voter has between one start and the next."""
@@ -144,7 +149,8 @@ def is_work(name: str) -> bool:
 def from_scans(events: Times) -> Cycles | None:
     """Each event starts a cycle, but for a burst of them."""
     starts = _without_repeats(events, _RESCAN)
-    return Cycles("(scanner)", len(starts), _gaps(starts)) if len(_gaps(starts)) else None
+    gaps = _gaps(starts)
+    return Cycles("(scanner)", len(starts), gaps, gaps) if len(gaps) else None
 
 
 def _are_work(names: np.ndarray) -> np.ndarray:

@@ -42,7 +42,9 @@ def shares(
 def counts(record: Record, decoded: Float[np.ndarray, " classes"]) -> Estimate:
     """Segments are missed and made up at the record's rates. One more of each class was right."""
     true, found, matched = np.array(record[1:])
-    slips = (true + found - 2 * matched + 0.5) / (found + 1)
+    wrong = true + found - 2 * matched + 0.5
+    # Few people validate, so a class without a slip there may only have been lucky.
+    slips = np.maximum(wrong / (found + 1), wrong.sum() / (found + 1).sum())
     margin = Z * np.sqrt(slips * (decoded + decoded**2 / (found + 1)))
     value, low, high = with_margin(decoded * (true + 1) / (found + 1), margin)
     return Estimate(value, np.floor(low.clip(0) + 0.5), np.floor(high + 0.5)).around(decoded)

@@ -101,6 +101,9 @@ class Study:
             counts = self._sums(owners, self.segments["begins"].to_numpy())[:, known]
             own = model_errors.shares(self.record, decoded[:, known], counts, members[known])
             found = Estimate(*(part + (found.value - own.value) for part in own))
+            # The record says nothing of what only answers name.
+            found.high[:, members[self.classes : -2].any(axis=0)] = np.nan
+            found.low[np.isnan(found.high)] = np.nan
         parts = owners[self._checked]
         for part in np.flatnonzero(self.checks_in(owners)) if checked else ():
             rows = (row[parts == part] for row in (self._decoded[self._checked], self._answered))

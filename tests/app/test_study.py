@@ -143,6 +143,26 @@ def test_spot_checks_correct_the_shares_and_are_never_lost(site, tmp_path, capsy
     assert "row 252, column 'frame': '999999' is outside" in capsys.readouterr().err
 
 
+def test_a_persons_notes_stay_and_a_question_mark_is_no_activity(site, tmp_path):
+    path = tmp_path / "spot_checks.csv"
+    assert predict(site, tmp_path, "--spot-checks=40") == 0
+    header, *asked = csv.reader(path.read_text().splitlines())
+    names = iter(["Lunch", "?", *["pack"] * 40])
+    rows = [
+        (name, at, next(names) * (name == "anna_mon"), f"note {at}")
+        for name, at, _ in sorted(asked)
+    ]
+    write_rows(path, [(*header, "why"), *rows])
+    assert predict(site, tmp_path, "--spot-checks=50", "--compare=person") == 0
+    assert pl.read_csv(path)["why"].to_list() == [row[3] for row in rows] + [None] * 10
+    assert "?" not in table(tmp_path, "activities")
+    # Nothing tells whether Ben, who has no answers, had lunch.
+    [lunch] = (
+        pl.read_csv(tmp_path / "comparison_table.csv").filter(activity="Lunch").rows(named=True)
+    )
+    assert (lunch["clear"], lunch["difference low (points)"]) == (None, None)
+
+
 def test_eval_scores_the_study_over_all_frames(packer):
     recording = shift(9)
     scores, segments = packer.evaluate(recording), packer.predict(recording)

@@ -115,6 +115,10 @@ def test_work_in_no_order_has_no_cycles_unless_a_marker_is_named():
     assert found_cycles([("lift", 2.0), ("walk", 8)] * 5, "lift").seconds.tolist() == [10] * 4
 
 
+def test_what_comes_in_few_cycles_times_none():
+    assert found_cycles([*ROUND * 3, ("tidy", 1)] * 4, "tidy") is None
+
+
 def test_a_wait_in_every_cycle_is_part_of_it():
     waiting = [*ROUND, ("other", 70)]
     found = found_cycles([*waiting * 3, ("other", 600), *waiting * 3])

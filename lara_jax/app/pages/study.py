@@ -40,7 +40,10 @@ def study_files(
     if layout.cycle and all(
         row[0] != layout.cycle for row in getattr(tables.get("cycles"), "rows", ())
     ):
-        notes = [*notes, f"{layout.cycle} starts no cycle, as no recording has it twice."]
+        notes = [
+            *notes,
+            f"{layout.cycle} starts no cycle: it is not in most of them, or never comes twice.",
+        ]
     order = [row[0] for row in tables.get("groups", tables["activities"]).rows]
     return page.page_files(
         "study.html",

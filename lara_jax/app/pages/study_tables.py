@@ -68,12 +68,13 @@ def steps(study: Study) -> Table:
     runs = segment_table.durations(study.segments, "step").rows()
     rows = [(step, seconds / 60, seconds / total, *rest) for step, seconds, *rest in runs]
     caption = "As reported, and so without an interval; inferred only where there was no report."
+    caption += " A break counts towards the step in which it falls."
     return Table("steps", "Steps", {"step": ""} | _SHARES | _RUNS, rows, caption, bar=2)
 
 
 def cycles(found: Mapping[str, Sequence[Cycles]]) -> Table:
     def row(source: str, one: Cycles) -> Row:
-        (mean, *ends), spread = one.mean, np.quantile(one.seconds, [0.5, 0, 1]).tolist()
+        (mean, *ends), spread = one.mean, np.quantile(one.observed, [0.5, 0, 1]).tolist()
         return one.marker, len(one.seconds), mean, *spread, *ends, one.begun, source
 
     seconds = dict.fromkeys(("mean (s)", "median (s)", "shortest (s)", "longest (s)"), ".1f")
@@ -108,7 +109,8 @@ def comparison(study: Study, column: str, grouping: Grouping) -> Table:
         difference = study.difference(sides[0], sides[1], grouping).times(100)
         against = names[1] if len(names) == 2 else "the others"
         clear = np.where((difference.low > 0) | (difference.high < 0), "yes", "")
-        basis = " and ".join(dict.fromkeys(_basis(*study.checks_in(side)) for side in sides))
+        checks = [int(study.checks_in(side)[0]) for side in sides]
+        basis = "{} and {} spot checks".format(*checks) if any(checks) else _basis(0)
         figures = (own.value, others.value, difference.value, clear)
         found = zip(
             grouping.names,
@@ -127,8 +129,9 @@ def comparison(study: Study, column: str, grouping: Grouping) -> Table:
         "own ups and downs. Of many differences, one in twenty may look clear by chance."
     )
     columns |= _interval_columns(shown) | {"rests on": ""}
-    title, unseen = f"Compared by {column}", ["rests on"] * (not study.checks)
-    return Table("comparison", title, columns, rows, caption, unseen=unseen)
+    if study.checks:
+        caption += " A side with under 20 spot checks rests on validation; the CSV file says which."
+    return Table("comparison", f"Compared by {column}", columns, rows, caption, unseen=["rests on"])
 
 
 def recordings(study: Study) -> Table:
