@@ -22,7 +22,7 @@ def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()
     class_names = tuple(class_names or spec.class_names)
     classes = translate(recording.classes, recording.class_names, class_names)
     if spec.attribute_names and recording.attributes is None:
-        attributes = _typical(spec, classes)
+        attributes = typical_attributes(spec, classes)
     elif spec.attribute_names:
         found = recording.attribute_names
         columns = match_columns(found, spec.attribute_names, recording.name, "attribute")
@@ -50,10 +50,14 @@ def _following_the_class(
     foreign = np.array(
         [tuple(row) not in known and 0 <= row[0] < len(spec.class_names) for row in rows]
     )
-    return np.where((foreign[index] & by_model)[:, None], _typical(spec, classes), attributes)
+    return np.where(
+        (foreign[index] & by_model)[:, None], typical_attributes(spec, classes), attributes
+    )
 
 
-def _typical(spec: ModelSpec, classes: np.ndarray) -> UInt8[np.ndarray, "time attributes"]:
+def typical_attributes(
+    spec: ModelSpec, classes: np.ndarray
+) -> UInt8[np.ndarray, "time attributes"]:
     return spec.codebook.typical.astype(np.uint8)[classes.clip(0, len(spec.class_names) - 1)]
 
 

@@ -4,7 +4,7 @@ import concurrent.futures
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from lara_jax.labels import align, target_windows
 from lara_jax.spec import ModelSpec
+from lara_jax.training.guesses import Classes, with_guesses
 from lara_jax.training.plan import frames_at_rate, run_length, taught
 from lara_jax.training.step import Pool, Runs, on_each_device
 from tfds_lara.dataset import Dataset
@@ -39,6 +40,9 @@ class Batches:
     Args:
       final: whether the validation recordings are among them.
       capacity: the least frames that a pool has room for. Pools of one size share a compilation.
+
+    Attributes:
+      guesses: further labels by recording. Set them before the first batch.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class Batches:
         capacity: int = 0,
     ) -> None:
         self._spec, self._dataset, self._seed = spec, dataset, config.seed
+        self.guesses: Mapping[str, Classes] = {}
         self._attributes = spec.heads.get("attributes", 0)
         self._run_length = run_length(config, spec)
         devices, shares = jax.device_count(), config.shares or jax.process_count()
@@ -130,6 +135,8 @@ class Batches:
         end, numbers = 0, itertools.count()
         for summary in summaries:
             recording = align(spec, self._dataset.read(summary))
+            if summary.name in self.guesses:
+                recording = with_guesses(spec, recording, self.guesses[summary.name])
             for stretch in regrid(recording, spec.channels, spec.rate_hz).stretches:
                 if len(stretch) >= spec.window:
                     start, end = end, end + len(stretch)

@@ -21,6 +21,7 @@ from lara_jax.spec import ModelSpec
 from lara_jax.store.workdir import History
 from lara_jax.training import hosts, plan
 from lara_jax.training.batches import Batches
+from lara_jax.training.guesses import guess
 from lara_jax.training.step import Pool, Runs, TrainState, make_step, replicate
 from lara_jax.training.validation import Validation
 from tfds_lara.dataset import Dataset
@@ -52,6 +53,7 @@ class Trainer:
 
     def __init__(self, config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> None:
         self._config, self._spec, self._heads = config, spec, plan.training_heads(config, spec)
+        self._dataset = dataset
         self.keeps_latest = plan.keeps_latest(config)
         self._build = functools.partial(
             spec.build, own=config.network if callable(config.network) else None
@@ -90,8 +92,11 @@ class Trainer:
         train_step, losses = make_step(self._graph, self.recipe), list[jax.Array]()
         slow, since = True, time.monotonic()
         hidden, (total, held_out, every) = None if hosts.is_first() else True, self._updates
+        final_from = max(held_out, done)
         with tqdm(desc="training", initial=done, total=total, disable=hidden) as bar:
             while not self._finished(done, history):
+                if done == final_from and self._config.other and self._spec.labels != "authors":
+                    self._guess(self._model(*state.held_out))
                 stepped, loss = train_step(state._replace(held_out=None), *self._batch(done))
                 state = stepped._replace(held_out=state.held_out)
                 # Slow updates are waited for, so that a signal does not find a queue of them.
@@ -126,6 +131,15 @@ class Trainer:
         return done >= self._updates.total or (
             logged_now and 0 < self._config.patience <= _since_best(history)
         )
+
+    def _guess(self, teacher: Model) -> None:
+        """The teacher is in every later checkpoint, so a resumed run guesses the same."""
+        guesses = guess(teacher, self._dataset, plan.taught(self._dataset, final=True))
+        self._batches[self._updates.total].guesses = guesses
+        if count := sum(int((classes >= 0).sum()) for classes in guesses.values()):
+            _log.info(
+                "it also learns from its guesses at rare classes in %d unchecked frames", count
+            )
 
     def _batch(self, update: int) -> tuple[Pool, Runs]:
         self._batches = {end: part for end, part in self._batches.items() if end > update}
