@@ -25,10 +25,10 @@ class Model:
 
     spec: ModelSpec
     network: Network
-    held_out: "Model | None" = None
+    held_out: Model | None = None
 
     @property
-    def before_final_fit(self) -> "Model":
+    def before_final_fit(self) -> Model:
         """The model whose outputs for the validation recordings are those for unseen ones."""
         return self.held_out or self
 

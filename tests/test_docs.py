@@ -85,7 +85,7 @@ def test_importing_the_package_is_enough_to_reach_its_modules():
     finish(start("-c", "import lara_jax as l; l.training.loop.train, l.config.load, l.fit"))
 
 
-def test_the_lower_bounds_are_those_that_work():
-    project = (ROOT / "pyproject.toml").read_text()
-    assert '"flax>=0.12.1"' in project
-    assert '"optax>=0.2.8"' in project
+def test_the_readme_and_the_package_ask_for_the_tested_python():
+    tested = (ROOT / ".python-version").read_text().strip()
+    assert f'requires-python = ">={tested}"' in (ROOT / "pyproject.toml").read_text()
+    assert f"python{tested} -m venv" in (ROOT / "README.md").read_text()

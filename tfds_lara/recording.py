@@ -154,7 +154,7 @@ def numbered(values: Iterable[object], what: str) -> tuple[Int[np.ndarray, " n"]
         listed = isinstance(values, np.ndarray) or hasattr(values, "columns")
         items = np.asarray(values).tolist() if listed else list(values)
         distinct = list(dict.fromkeys(items))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{what} must be one name, or None, for each frame") from None
     texts = list(map(_name, distinct))
     if len(names := vocabulary(texts)) > errors.MAX_CLASSES:

@@ -86,7 +86,7 @@ class Settings:
             for stem, value in (part.split("=") for part in text.split(";") if part.strip()):
                 own = sensors.get(column_key(stem), {})
                 sensors[column_key(stem)] = {**own, field.name: parse(value.strip())}
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise ValueError(f"is not {field.metadata['expected']}") from None
         return dataclasses.replace(self, sensors=sensors)
 

@@ -3,7 +3,6 @@
 import tempfile
 import threading
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -36,7 +35,7 @@ class SpilledFrames:
         self._file.close()
 
 
-Frames: TypeAlias = Float[np.ndarray, "time channels"] | SpilledFrames
+type Frames = Float[np.ndarray, "time channels"] | SpilledFrames
 
 
 def blocks_of(length: int) -> list[slice]:

@@ -79,7 +79,7 @@ class Decoder:
     segmenting: Segmenting = Segmenting()  # noqa: RUF009
     never_other: bool = False
 
-    def without_other(self) -> "Decoder":
+    def without_other(self) -> Decoder:
         """The decoder that chooses among the classes that people named."""
         if not self.emission.codebook.other:
             return self

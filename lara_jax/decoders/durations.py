@@ -43,7 +43,7 @@ class Durations(NamedTuple):
     log_changes: Float[np.ndarray, "states states"]
     log_lengths: Float[np.ndarray, "states lengths"]
 
-    def without_other(self) -> "Durations":
+    def without_other(self) -> Durations:
         known = len(self.log_changes) // 2
         direct, into = self.log_changes[:known, :known], self.log_changes.diagonal(known)
         changes = np.logaddexp(direct, into[:, None] + self.log_changes[known:, :known])

@@ -25,7 +25,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, windows: slice) -> "Observations":
+    def __getitem__(self, windows: slice) -> Observations:
         logits = {name: head[windows] for name, head in self.logits.items()}
         return Observations(logits, np.append(True, self.starts[windows][1:]))
 

@@ -5,7 +5,7 @@ theirs side by side; those give the scores that enter each chunk; and then all c
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,6 @@ from lara_jax.shapes import Array, Float, Int
 Scores = Float[Array, " states"]
 Step = Callable[[Array, Any], tuple[Array, Array]]
 Move = Callable[[Array, Array], Array]
-Items = TypeVar("Items")
 
 _CHUNK = 16
 
@@ -59,7 +58,7 @@ def follow(pointers: Int[Array, "windows states"]) -> Int[Array, " windows"]:
     return _prefixes(lambda earlier, later: numerics.take(later, earlier), pointers)[:, 0]
 
 
-def _prefixes(join: Callable[[Items, Items], Items], items: Items) -> Items:
+def _prefixes[Items](join: Callable[[Items, Items], Items], items: Items) -> Items:
     """Joins each item to all before it, by doubling.
 
     `jax.lax.associative_scan` does less work, but compiles `join` twice for each level.

@@ -1,18 +1,16 @@
 """Trees of arrays as flat dictionaries, by names such as `encoder/blocks/0/projection/kernel`."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-_Tree = TypeVar("_Tree")
 
 
 def by_name(tree: Any) -> dict[str, Any]:
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def filled(shapes: _Tree, arrays: Mapping[str, Any]) -> _Tree:
+def filled[Tree](shapes: Tree, arrays: Mapping[str, Any]) -> Tree:
     """The tree of `shapes`, with the arrays of the same names as its leaves."""
 
     def fetch(path: jax.tree_util.KeyPath, wanted: Any) -> Any:

@@ -44,7 +44,7 @@ class Sensor:
     vectors: Int[np.ndarray, "vectors 3"]
     still: Float[np.ndarray, " own"]
 
-    def is_like(self, other: "Sensor") -> bool:
+    def is_like(self, other: Sensor) -> bool:
         """Whether the two could be worn in each other's place."""
         return len(self.columns) == len(other.columns) and (
             self.vectors.tolist() == other.vectors.tolist() != []

@@ -8,14 +8,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from etils import epath
 
 from tfds_lara.errors import InputError
 
-AnyPath: TypeAlias = Path | epath.Path
+type AnyPath = Path | epath.Path
 
 _NOTES = "notes.json"
 

@@ -16,25 +16,25 @@ class Estimate(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def times(self, factor: float | np.ndarray) -> "Estimate":
+    def times(self, factor: float | np.ndarray) -> Estimate:
         return Estimate(*(part * factor for part in self))
 
-    def plus(self, other: "Estimate") -> "Estimate":
+    def plus(self, other: Estimate) -> Estimate:
         """If independent, the margins on each side add as squares (Zou and Donner, 2008)."""
         value = self.value + other.value
         below = np.hypot(self.value - self.low, other.value - other.low)
         above = np.hypot(self.high - self.value, other.high - other.value)
         return Estimate(value, value - below, value + above)
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         return self.plus(Estimate(-other.value, -other.high, -other.low))
 
-    def over(self, other: "Estimate") -> "Estimate":
+    def over(self, other: Estimate) -> Estimate:
         with np.errstate(divide="ignore", invalid="ignore"):
             logarithm = Estimate(*np.log(self)).minus(Estimate(*np.log(other)))
         return Estimate(*np.exp(logarithm))
 
-    def around(self, value: np.ndarray) -> "Estimate":
+    def around(self, value: np.ndarray) -> Estimate:
         """With this value, and wide enough to hold it."""
         return Estimate(value, np.minimum(self.low, value), np.maximum(self.high, value))
 

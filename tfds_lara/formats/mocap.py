@@ -32,7 +32,7 @@ def read_bvh(file: File, settings: Settings, spill: bool, told: list[str]) -> Re
             word, *rest = decode(line, str(file), number - 1).replace("{", " ").split() or [""]
             try:
                 _read_bvh_line(word.upper(), rest, joints, open_joints, facts)
-            except (ValueError, IndexError):
+            except ValueError, IndexError:
                 raise InputError(
                     f"{file}, row {number}: this is not a line of a BVH file"
                 ) from None

@@ -1,19 +1,15 @@
 """Keeps XLA's CPU back end from computing a value again for each element that it is spread over."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 
-Tree = TypeVar("Tree")
 
-
-def stored(values: Tree) -> Tree:
+def stored[Tree](values: Tree) -> Tree:
     """The same values, from memory. For other back ends this adds nothing to the program."""
     return jax.lax.platform_dependent(values, cpu=_through_a_branch, default=lambda same: same)
 
 
-def _through_a_branch(values: Tree) -> Tree:
+def _through_a_branch[Tree](values: Tree) -> Tree:
     """Fusion passes through a barrier, but not through a branch that the barrier keeps."""
     always = jax.lax.optimization_barrier(jnp.array(True))
     return jax.lax.cond(always, lambda: values, lambda: jax.tree.map(jnp.zeros_like, values))
