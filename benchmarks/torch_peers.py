@@ -188,7 +188,9 @@ def tcn_loss(model: nn.Module, pool: Tensor, starts: Tensor, offsets: Tensor) ->
     attributes, classes, neighbours = model(frames).split([19, 7, 8 * len(NEIGHBOURS)], dim=2)
     guesses = (classes.reshape(-1, 7), neighbours.reshape(-1, 8))
     labels = (torch.zeros(len(logits), dtype=torch.long, device=device) for logits in guesses)
-    return sum(map(functional.cross_entropy, guesses, labels), _attribute_loss(attributes))
+    return sum(
+        map(functional.cross_entropy, guesses, labels, strict=True), _attribute_loss(attributes)
+    )
 
 
 def _take(pool: Tensor, rows: Tensor) -> Tensor:

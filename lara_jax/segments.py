@@ -100,7 +100,9 @@ def to_prediction(
             start, end, spec.class_names[label], min(confidence, 1.0), own, step, span[0], span[1]
         )
 
-    segments = map(segment, starts.tolist(), ends.tolist(), confidences.tolist(), times)
+    segments = map(
+        segment, starts.tolist(), ends.tolist(), confidences.tolist(), times, strict=True
+    )
     return Prediction(
         segments, decoded.posteriors, windows.centres, [*screening.notes, *windows.grid.notes]
     )

@@ -77,7 +77,9 @@ def _read(file: File, recordings: Sequence[Labelled]) -> tuple[list[Answer], dic
         (frames < 0) | (frames >= np.take(ends, owners)), frame, "is outside its recording"
     )
     names = (recordings[owner].name for owner in owners)
-    rows = list(map(Answer, names, frames.tolist(), map(str.strip, table.text(activity))))
+    rows = list(
+        map(Answer, names, frames.tolist(), map(str.strip, table.text(activity)), strict=True)
+    )
     headings = enumerate(table.header.names)
     return rows, {
         n: table.text(at) for at, n in headings if n and at not in (name, frame, activity)

@@ -84,7 +84,9 @@ def decoder_scores(
 ) -> DecoderScores:
     count, predicted = len(outputs.class_names), path.classes
     matrix = metrics.confusion(outputs.classes, predicted, count)
-    by_class = map(ClassScores, *(values.tolist() for values in metrics.class_scores(matrix)))
+    by_class = map(
+        ClassScores, *(values.tolist() for values in metrics.class_scores(matrix)), strict=True
+    )
     parts = [recording.pieces(*path) for recording in outputs.recordings]
     people: dict[str, list[Pieces]] = {}
     for recording, part in zip(outputs.recordings, parts, strict=True):

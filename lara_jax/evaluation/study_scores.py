@@ -35,7 +35,7 @@ class Compared:
     def scores(self) -> StudyScores:
         true, found = (self._counts([part[side] for part in self.parts]) for side in (0, 1))
         minutes = (self.seconds.sum(axis=axis) / 60 for axis in (1, 0))
-        rows = map(ActivityScores, *(row.tolist() for row in (*minutes, true, found)))
+        rows = map(ActivityScores, *(row.tolist() for row in (*minutes, true, found)), strict=True)
         work = np.array(list(map(is_work, self.names)))
         return StudyScores(
             misplaced_time=metrics.misplaced(self.seconds),

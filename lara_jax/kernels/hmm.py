@@ -270,7 +270,9 @@ def _sum_moderate(scores: Array, transitions: Array) -> Array:
     """Equals `_sum_paths` with an exponential for each state, not for each pair of states."""
     if len(scores) > _FEW_STATES:
         return jnp.log(numerics.matmul(jnp.exp(scores), transitions))
-    return jnp.log(functools.reduce(jnp.add, map(jnp.multiply, jnp.exp(scores), transitions)))
+    return jnp.log(
+        functools.reduce(jnp.add, map(jnp.multiply, jnp.exp(scores), transitions, strict=True))
+    )
 
 
 def _best_path(scores: Array, log_transitions: Array) -> Array:

@@ -40,7 +40,7 @@ class Cues:
     unrest: Sequence[float]
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Cues:
+    def from_json(cls, fields: Mapping[str, Any]) -> "Cues":
         """With tuples, so that it can be hashed as a part of a network's structure."""
         tuples: dict[str, Any] = {name: tuple(values) for name, values in fields.items()}
         tuples["vectors"] = tuple(map(tuple, fields["vectors"]))

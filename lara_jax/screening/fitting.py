@@ -44,14 +44,18 @@ def fit_profile(spec: ModelSpec, stretches: Iterable[Taught]) -> Profile | None:
     distances, proofs = [], np.full((len(sensors), 2), _LEAST_PROOF)
     for fold in np.unique(folds):
         rest, held_out = ([own[(folds == fold) == side] for own in traits] for side in (0, 1))
-        habits = list(map(_habits, sensors, rest))
-        distances.append(steadied(np.array(list(map(Habits.distances, habits, sensors, held_out)))))
+        habits = list(map(_habits, sensors, rest, strict=True))
+        distances.append(
+            steadied(np.array(list(map(Habits.distances, habits, sensors, held_out, strict=True))))
+        )
         trial = Profile(spec, sensors, habits, 0.0)
         for ways in other_ways(trial, [own[:_MOST_HELD_OUT] for own in held_out]):
             cells = ways.sensors, len(ways.sensors) - 1
             proofs[cells] = np.maximum(proofs[cells], best_sums(ways.gains).max())
     limits = (np.quantile(np.dstack(distances), _NEARLY_ALL, axis=2) + _SLACK).clip(_LEAST_LIMIT)
-    rows = zip(map(_habits, sensors, traits), limits.tolist(), proofs.tolist(), strict=True)
+    rows = zip(
+        map(_habits, sensors, traits, strict=True), limits.tolist(), proofs.tolist(), strict=True
+    )
     habits = [one._replace(limits=own, proofs=needed) for one, own, needed in rows]
     moves = steadied(movement(sensors, traits))[labelled if any(labelled) else slice(None)]
     return Profile(spec, sensors, habits, float(np.quantile(moves, 0.01)))

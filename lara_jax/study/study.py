@@ -178,7 +178,7 @@ class Study:
         table = self.segments.select(pl.col(column).fill_null(""), "start", "end")
         cuts = np.cumsum([len(one.segments) for one in self.recordings])[:-1]
         names, starts, ends = (np.split(own.to_numpy(), cuts) for own in table.get_columns())
-        return list(map(Timeline, names, starts, ends))
+        return list(map(Timeline, names, starts, ends, strict=True))
 
     def _holding(self, answers: Sequence[Answer]) -> Int[np.ndarray, " answers"]:
         """The segment that holds each."""

@@ -18,7 +18,7 @@ from tfds_lara.summary import summarise
 def dataset(recordings):
     named = {f"r{n}": dataclasses.replace(one, name=f"r{n}") for n, one in enumerate(recordings)}
     splits = ["train"] * (len(named) - 1) + ["validation"]
-    return Dataset(tuple(map(summarise, named.values(), splits)), named.__getitem__)
+    return Dataset(tuple(map(summarise, named.values(), splits, strict=True)), named.__getitem__)
 
 
 def half_checked(seed):
