@@ -29,7 +29,7 @@ class TCNN(nn.Module):
             (nn.Conv2d(depth, 64, (5, 1)), nn.ReLU(inplace=True)) for depth in (1, 64, 64, 64)
         ]
         self.convolutions = nn.Sequential(*(part for layer in layers for part in layer))
-        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.convolutions.to(memory_format=torch.channels_last)
         self.dense = nn.Linear(self.rows() * channels * 64, 128)
         self.rest = nn.Sequential(
             nn.ReLU(),

@@ -154,9 +154,8 @@ def _sampled(runs: Sequence[Stretch], wanted: np.ndarray, channels: int) -> np.n
             near = slice(max(first - 1, 0), last + 1)
             frames = stretch[near]
             places = np.interp(wanted[inside], times[near], np.arange(len(frames)))
-            places = np.where(
-                np.abs(places - np.rint(places)) < _SAME_TICK, np.rint(places), places
-            )
+            ticks = places.round()
+            places = np.where(abs(places - ticks) < _SAME_TICK, ticks, places)
             before, late = places.astype(int), (places % 1).astype(np.float32)[:, None]
             after = np.minimum(before + 1, len(frames) - 1)
             values[inside] = frames[before] + late * (frames[after] - frames[before])

@@ -71,9 +71,8 @@ def counted(counter: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"] |
     spacings = np.diff(counter)
     if not len(spacings) or np.isnan(spacings).any() or spacings.min() == 1 == spacings.max():
         return None
-    spacings = np.where(
-        spacings < 0, spacings + 2 ** np.ceil(np.log2(max(counter.max(), 1) + 1)), spacings
-    )
+    wrap = 2 ** np.ceil(np.log2(max(float(counter.max()), 1) + 1))
+    spacings = np.where(spacings < 0, spacings + wrap, spacings)
     usable = (
         (spacings == 1).any() and spacings.min() >= 1 and 1 < spacings.max() < len(counter) * 100
     )
@@ -89,7 +88,8 @@ def _rough_period(values: np.ndarray) -> float:
     apart = max(min(len(distinct) // 8, 64), 1)
     every = len(distinct) // _SAMPLED + 1
     early, late = distinct[:-apart:every] + 1, distinct[apart::every] + 1
-    return float(np.median(np.abs(values[late] - values[early]) / (late - early)))
+    periods = abs(values[late] - values[early]) / (late - early)
+    return float(np.median(periods))
 
 
 def _unit(values: np.ndarray, stated: Stated, place: str) -> float:

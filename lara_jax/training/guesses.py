@@ -72,7 +72,8 @@ def _view(
         return np.full(length, -1, np.int32), np.zeros(length, np.float32)
     logits = model.logits(windows.grid.stretches)
     log_probs = NetworkView(model.spec.codebook).log_probs(logits, np.empty(0, int))
-    log_probs = normalised(log_probs - np.log(np.where(counts > 0, counts, counts.max())))
-    chances = uniform_filter1d(np.exp(log_probs), _SPAN, axis=0)
+    prior: np.ndarray = np.where(counts > 0, counts, counts.max())
+    balanced = normalised(log_probs - np.log(prior))
+    chances = uniform_filter1d(np.exp(balanced), _SPAN, axis=0)
     own = np.searchsorted(windows.borders().middles, np.arange(length))
     return chances.argmax(axis=1).astype(np.int32)[own], chances.max(axis=1)[own] * windows.covered

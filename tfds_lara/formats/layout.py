@@ -185,7 +185,7 @@ def _is_clock(name: str, cells: Sequence[str], first: bool) -> bool:
     if names.may_be_clock(name):
         spacings = _spacings(cells)
         sure = names.is_bookkeeping(name) and column_key(name) != "date"
-        return sure or ((spacings >= 0).mean() > 0.9 and bool(spacings.any()))
+        return sure or bool((spacings >= 0).mean() > 0.9 and spacings.any())
     size = abs(float(np.nan_to_num(_spacings(["0", cells[-1]])[0])))
     if any(is_unix(size * unit) for unit in UNITS.values()) and not names.is_bookkeeping(name):
         return bool((_spacings(cells) >= 0).all() and _spacings(cells).any())
