@@ -22,6 +22,7 @@ def private_caches(tmp_path_factory):
     os.environ["TFDS_DATA_DIR"] = str(own / "records")
     os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     jax.config.update("jax_compilation_cache_dir", str(shared / "cache" / "lara-jax"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(autouse=True)

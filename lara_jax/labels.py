@@ -35,7 +35,7 @@ def align(spec: ModelSpec, recording: Recording, class_names: Sequence[str] = ()
     else:
         attributes = (classes[:, None] == np.arange(len(spec.class_names))).astype(np.uint8)
     labels = {"classes": classes, "class_names": class_names, "attributes": attributes}
-    recording = dataclasses.replace(recording, **labels)  # type: ignore[arg-type]
+    recording = dataclasses.replace(recording, **labels)
     if spec.labels != "authors":
         return recording
     return dataclasses.replace(recording.part(classes >= 0), clock=None)

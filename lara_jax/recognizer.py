@@ -31,7 +31,7 @@ from tfds_lara.recording import Recording, as_frames, numbered
 
 _log = logging.getLogger(__name__)
 
-FrameSteps = Sequence[str | int | None] | np.ndarray
+type FrameSteps = Sequence[str | int | None] | np.ndarray
 """For each frame a step's name or index, None or -1; or a probability for each known step."""
 
 

@@ -26,7 +26,8 @@ def half_checked(seed):
     whole = shift(seed)
     lost = np.arange(len(whole.frames)) >= len(whole.frames) / 2
     lost |= (whole.classes == whole.class_names.index("seal")) & (seed > 1)
-    return dataclasses.replace(whole, classes=np.where(lost, -1, whole.classes))
+    classes = np.where(lost, -1, whole.classes)
+    return dataclasses.replace(whole, classes=classes, between_labels="unchecked")
 
 
 def test_guesses_are_right_and_only_fill_up_the_rare_classes(packer):
