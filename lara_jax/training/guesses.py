@@ -27,7 +27,7 @@ Classes = Int[np.ndarray, " time"]
 
 
 def guess(model: Model, dataset: Dataset, summaries: Sequence[Summary]) -> Mapping[str, Classes]:
-    """Each recording's guessed classes, or -1. No class gets beyond the mean of the labels."""
+    """Each recording's guessed classes, or -1. No activity gets beyond the mean of the labels."""
     labelled = sum(sum(summary.class_frames.values()) for summary in summaries)
     if labelled > (1 - _LEAST_UNCHECKED) * sum(summary.frames for summary in summaries):
         return {}
@@ -42,7 +42,8 @@ def guess(model: Model, dataset: Dataset, summaries: Sequence[Summary]) -> Mappi
         views.append((np.where(unchecked & (chances > _SURE), classes, -1), chances))
 
     classes, chances = map(np.concatenate, zip(*views, strict=True))
-    for label, room in enumerate((counts.mean() - counts).astype(int).clip(0) * (counts > 0)):
+    rooms = (counts.mean() - counts).astype(int).clip(0) * (counts > 0)
+    for label, room in enumerate(rooms[: len(rooms) - model.spec.other]):
         own = np.flatnonzero(classes == label)
         classes[own[np.argsort(-chances[own], kind="stable")[room:]]] = -1
     parts = np.split(classes, np.cumsum([summary.frames for summary in summaries])[:-1])
@@ -63,7 +64,8 @@ def _view(
 ) -> tuple[Classes, Float[np.ndarray, " time"]]:
     """Each frame's likeliest class, and its mean probability over the windows around.
 
-    All classes are taken as equally common: what was labelled says little about what was not.
+    The activities are taken as equally common: what was labelled says little about what was not.
+    That must not take time from `other`, or a rare class would spread into the pauses around it.
     """
     from scipy.ndimage import uniform_filter1d  # Slow to import, and rarely needed.
 
@@ -72,8 +74,9 @@ def _view(
         return np.full(length, -1, np.int32), np.zeros(length, np.float32)
     logits = model.logits(windows.grid.stretches)
     log_probs = NetworkView(model.spec.codebook).log_probs(logits, np.empty(0, int))
-    prior: np.ndarray = np.where(counts > 0, counts, counts.max())
-    balanced = normalised(log_probs - np.log(prior))
-    chances = uniform_filter1d(np.exp(balanced), _SPAN, axis=0)
+    balanced = normalised(log_probs - np.log(np.where(counts > 0, counts, counts.max())))
+    plain, chances = uniform_filter1d(np.exp([log_probs, balanced]), _SPAN, axis=1)
+    if model.spec.other:
+        chances = np.where(plain[:, -1:] > _SURE, plain, chances)
     own = np.searchsorted(windows.borders().middles, np.arange(length))
     return chances.argmax(axis=1).astype(np.int32)[own], chances.max(axis=1)[own] * windows.covered

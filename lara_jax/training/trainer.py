@@ -137,9 +137,7 @@ class Trainer:
         guesses = guess(teacher, self._dataset, plan.taught(self._dataset, final=True))
         self._batches[self._updates.total].guesses = guesses
         if count := sum(int((classes >= 0).sum()) for classes in guesses.values()):
-            _log.info(
-                "it also learns from its guesses at rare classes in %d unchecked frames", count
-            )
+            _log.info("it also learns from its guesses at %d unchecked frames", count)
 
     def _batch(self, update: int) -> tuple[Pool, Runs]:
         self._batches = {end: part for end, part in self._batches.items() if end > update}

@@ -35,10 +35,11 @@ def test_guesses_are_right_and_only_fill_up_the_rare_classes(packer):
     guessed = np.concatenate(list(guess(packer.model, data, data.summaries).values()))
     labels = np.concatenate([data.read(summary).classes for summary in data.summaries])
     truth = np.concatenate([shift(seed).classes for seed in (1, 2, 3)])
-    made = guessed >= 0
-    assert set(guessed[made]) == {names.index("seal")}
+    made, pauses = guessed == names.index("seal"), guessed == names.index("other")
+    assert (made | pauses | (guessed < 0)).all()
+    assert (truth[pauses] < 0).mean() > 0.9
     assert made.sum() == (labels >= 0).sum() // len(names) - 4 * 120
-    assert (labels[made] < 0).all()
+    assert (labels[made | pauses] < 0).all()
     assert (truth[made] == shift(1).class_names.index("seal")).mean() > 0.95
 
 
