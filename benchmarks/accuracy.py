@@ -2,7 +2,7 @@
 
 python -m benchmarks.accuracy DATA_ROOT
 
-A finished run is not trained again.
+A finished run is not trained again. Its seconds count only if nothing else ran beside it.
 """
 
 import argparse

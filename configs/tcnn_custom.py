@@ -2,7 +2,7 @@
 
 python train.py --config=configs/tcnn_custom.py --data=DIR --config.window=128 --config.stride=16
 
-docs/accuracy.md has its scores and times.
+docs/accuracy.md has its scores.
 """
 
 from ml_collections import ConfigDict

@@ -6,12 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lara_jax import Recognizer
+from lara_jax import Recognizer, config
 from lara_jax.app.evaluate import evaluate
 from lara_jax.app.follow import follow
 from lara_jax.screening.profile import best_sums
+from lara_jax.screening.screen import screen_whole
+from lara_jax.training.fit import profile_for
+from lara_jax.training.plan import derive_spec
+from lara_jax.windows import place_windows
 from tests.support import activities, refused
 from tests.wearers import CHANNELS, RATE, shift
+from tfds_lara import prepare
 from tfds_lara.dataset import Dataset
 from tfds_lara.stand_ins import Spares, StandIns
 
@@ -177,3 +182,21 @@ def test_stand_ins_wait_and_fill_one_sensor_however_rows_arrive(lost, cut):
     stand_ins = StandIns(Spares([[0, 1], [2, 3]], [7] * 4), patience=3)
     parts = [stand_ins.fill(part) for part in np.split(frames, [cut]) if len(part)]
     np.testing.assert_array_equal(np.vstack(parts), expected)
+
+
+def test_a_real_phone_is_turned_back_about_any_axis_and_else_left_alone(real_data):
+    data = prepare(real_data / "hapt")
+    spec = derive_spec(config.load("tcn"), data)
+    profile = profile_for(spec, dataclasses.replace(data, summaries=data.split("train")))
+    exact = []
+    for number, clean in enumerate(map(data.read, data.split("validation"))):
+        frames = clean.frames[:]
+        turned = dataclasses.replace(
+            clean, frames=np.where(np.arange(6) % 3 == number % 3, frames, -frames)
+        )
+        assert not screen_whole(profile, place_windows(spec, clean)).notes
+        [repaired] = screen_whole(profile, place_windows(spec, turned)).stretches
+        assert not np.allclose(repaired[:], turned.frames)
+        exact.append(np.allclose(repaired[:], frames))
+    # A phone that sat between two quarter turns may be given the other one.
+    assert np.mean(exact) >= 0.75

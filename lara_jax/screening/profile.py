@@ -18,7 +18,7 @@ SPAN = 5
 # A block's gain is at most the first, and less the second.
 _MOST_GAIN, _MARGIN = 1.0, 0.1
 # Distances at which a block fits. Another way to read it may be nearer still, but only by chance.
-GOOD_IN_A_PLACE, _GOOD_AT_AN_ANGLE = -0.7, 0.0
+GOOD_IN_A_PLACE, _GOOD_AT_AN_ANGLE = -0.7, -0.4
 
 
 class Habits(NamedTuple):
