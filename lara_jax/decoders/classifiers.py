@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ _LEAST_LOG_PROB = -30.0
 _SHRINKAGE = 400.0
 _MOST_SAMPLES_A_TREE = 20_000
 # Every node holds a probability for each class: with many of both, trees get fewer and smaller.
+_LEAST_NODES = 2**15
 _MOST_FOREST_VALUES = 2**24
 
 
@@ -119,10 +121,17 @@ class Forest(Classifier):
             "steps": np.arange(steps),
         }
 
+    @functools.cached_property
+    def _forest(self) -> kernels.Forest:
+        """With unused nodes up to a power of two, so that forests share their compilation."""
+        roots, depths, *nodes = (np.asarray(self.arrays[name]) for name in kernels.Forest._fields)
+        size = max(2 ** len(nodes[0]).bit_length(), _LEAST_NODES)
+        filled = (np.resize(own, (size, *own.shape[1:])) for own in nodes)
+        return kernels.Forest(*jax.device_put((roots, depths, *filled)))
+
     def log_probs(self, logits: Logits, steps: Steps) -> LogProbs:
-        forest = kernels.Forest(*(self.arrays[name] for name in kernels.Forest._fields))
         flags = steps[:, None] == np.arange(len(self.arrays["steps"]))
         features = np.hstack([self._features(logits), flags])
-        votes = by_blocks(lambda rows: kernels.forest_log_probs(forest, rows), features)
+        votes = by_blocks(lambda rows: kernels.forest_log_probs(self._forest, rows), features)
         # No vote among so many trees is weak evidence, not proof.
         return np.logaddexp(votes, np.float32(np.log(1 / PAPER_TREES)))

@@ -2,13 +2,12 @@
 
 import dataclasses
 
+import jax
 import numpy as np
-import pytest
 
-from lara_jax import Recognizer
-from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.guesses import guess
-from lara_jax.training.loop import train
+from lara_jax.training.plan import derive_spec
+from lara_jax.training.trainer import Trainer
 from tests.support import tiny
 from tests.wearers import shift
 from tfds_lara.dataset import Dataset
@@ -49,22 +48,13 @@ def test_nothing_is_guessed_where_nearly_all_is_labelled(packer):
     assert guess(packer.model, data, data.summaries) == {}
 
 
-def test_a_resumed_run_guesses_the_same(tmp_path, monkeypatch, caplog):
+def test_a_resumed_run_guesses_the_same(caplog):
     data, config = dataset(list(map(half_checked, (1, 2, 3)))), tiny("tcn", other=True, steps=200)
+    whole, resumed = (Trainer(config, derive_spec(config, data), data) for _ in range(2))
     with caplog.at_level("INFO", "lara_jax"):
-        train(config, tmp_path / "whole", data)
+        for expected in whole.run(whole.initial_state(), []):
+            if expected.updates == 150:
+                saved = jax.tree.map(np.array, expected.state)
     assert "its guesses" in caplog.text
-
-    def save(self, state, history, save=Checkpoints.save):
-        if state.updates in (150, 200):
-            save(self, state, history)
-        if state.updates == 150:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(Checkpoints, "save", save)
-    with pytest.raises(KeyboardInterrupt):
-        train(tiny("tcn", other=True, steps=200, checkpoint_seconds=0), tmp_path / "broken", data)
-    train(config, tmp_path / "broken", data)
-    np.testing.assert_equal(
-        *(Recognizer.load(tmp_path / name).logits(shift(9)) for name in ("whole", "broken"))
-    )
+    *_, found = resumed.run(saved, [])
+    np.testing.assert_equal(found.model.arrays(), expected.model.arrays())
