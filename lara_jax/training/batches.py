@@ -42,6 +42,7 @@ class Batches:
       capacity: the least frames that a pool has room for. Pools of one size share a compilation.
 
     Attributes:
+      summaries: of the recordings that batches are cut from.
       guesses: further labels by recording. Set them before the first batch.
     """
 
@@ -59,6 +60,7 @@ class Batches:
         self._run_length = run_length(config, spec)
         devices, shares = jax.device_count(), config.shares or jax.process_count()
         training = [s for s in taught(dataset, final) if any(s.class_frames.values())]
+        self.summaries = training
         if devices % shares or shares > len(training):
             raise InputError(
                 f"{shares} shares do not fit {devices} devices and {len(training)} training "

@@ -134,8 +134,8 @@ class Trainer:
 
     def _guess(self, teacher: Model) -> None:
         """The teacher is in every later checkpoint, so a resumed run guesses the same."""
-        guesses = guess(teacher, self._dataset, plan.taught(self._dataset, final=True))
-        self._batches[self._updates.total].guesses = guesses
+        batches = self._batches[self._updates.total]
+        batches.guesses = guesses = guess(teacher, self._dataset, batches.summaries)
         if count := sum(int((classes >= 0).sum()) for classes in guesses.values()):
             _log.info("it also learns from its guesses at %d unchecked frames", count)
 

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import numpy as np
 
+from lara_jax.training import trainer
 from lara_jax.training.guesses import guess
 from lara_jax.training.plan import derive_spec
 from lara_jax.training.trainer import Trainer
@@ -58,3 +59,13 @@ def test_a_resumed_run_guesses_the_same(caplog):
     assert "its guesses" in caplog.text
     *_, found = resumed.run(saved, [])
     np.testing.assert_equal(found.model.arrays(), expected.model.arrays())
+
+
+def test_a_recording_without_any_label_is_not_guessed_at(monkeypatch):
+    blank = dataclasses.replace(half_checked(4), classes=np.full(len(shift(4).frames), -1))
+    data, asked = dataset([blank, half_checked(1), half_checked(2)]), []
+    monkeypatch.setattr(trainer, "guess", lambda *given: asked.extend(given[2]) or {})
+    config = tiny("tcn", other=True, steps=200)
+    run = Trainer(config, derive_spec(config, data), data)
+    assert list(run.run(run.initial_state(), []))[-1].finished
+    assert [summary.name for summary in asked] == ["r1", "r2"]
