@@ -117,7 +117,7 @@ def to_ticks(seconds: Float[np.ndarray, " rows"], rate_hz: float) -> Float[np.nd
         drift = np.cumsum((spacings - whole)[start + 1 : stop])
         if len(drift) and (
             abs(drift[-1]) > 1 + 0.01 * len(drift)
-            or abs(drift - drift[-1] * np.arange(1, len(drift) + 1) / len(drift)).max() >= 1
+            or np.abs(drift - np.linspace(0, drift[-1], len(drift) + 1)[1:]).max() >= 1
         ):
             whole[start + 1 : stop] = spacings[start + 1 : stop]
     return np.cumsum(whole) - 1

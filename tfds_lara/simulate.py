@@ -57,7 +57,7 @@ def simulate(person: int, take: int, frames: int) -> Recording:
     phase = 2 * np.pi * own.uniform(0.8, 1.1) * np.arange(frames) / _MOCAP.rate_hz
     causes = np.column_stack([attributes, attributes[:, _GAIT] * np.sin(phase)])
     # Fidgeting moves the body as work does, which makes single windows ambiguous.
-    causes = _smoothed(causes, 60) + 4 * _smoothed(rng.standard_normal(causes.shape), 150)
+    causes = _smoothed(causes, 60) + 4 * _smoothed(rng.normal(size=causes.shape), 150)
     pose = 10 * shared.normal(size=shape[1]) + 0.5 * own.normal(size=shape[1])
     values = 10 * (pose + causes @ effects) + rng.standard_normal((frames, shape[1]), np.float32)
     return Recording(

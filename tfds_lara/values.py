@@ -117,7 +117,7 @@ def _spikes(recording: Recording, survey: Survey) -> Iterator[_Fault]:
     low, middle, high = (
         sample[(share * counts).astype(int), columns] for share in (0.05, 0.5, 0.95)
     )
-    spreads = np.nan_to_num((high - low).clip(abs(middle)))
+    spreads = np.nan_to_num(np.maximum(high - low, np.abs(middle)))
     # A channel that is nearly always at rest is judged by the others.
     floors = np.where(spreads > 0, spreads, np.nanmax(survey.high - survey.low, initial=0))
     reach = np.fmax(survey.high - middle, middle - survey.low)

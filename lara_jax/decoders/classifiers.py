@@ -31,8 +31,8 @@ _LEAST_LOG_PROB = -30.0
 # In windows' worth of the pooled covariance. Overlapping windows tell far less than their number.
 _SHRINKAGE = 400.0
 _MOST_SAMPLES_A_TREE = 20_000
-# Every node holds a probability for each class: with many of both, trees get fewer and smaller.
 _LEAST_NODES = 2**15
+# Every node holds a probability for each class: with many of both, trees get fewer and smaller.
 _MOST_FOREST_VALUES = 2**24
 
 

@@ -29,7 +29,7 @@ def strips(recording: Labelled, names: Sequence[str | None], order: Sequence[str
     passed = np.append(0, np.cumsum(ends - starts))
     edges, lanes = np.linspace(0, passed[-1], _BINS + 1), []
     for name in filter(set(names).__contains__, order):
-        own = np.append(0, ((ends - starts) * (np.array(names) == name)).cumsum())
+        own = np.append(0, np.cumsum((ends - starts) * (np.array(names) == name)))
         shares = np.diff(np.interp(edges, passed, own)) / edges[1]
         firsts, lasts, shades = metrics.runs(np.ceil(_SHADES * shares - 0.05))
         bars = np.array([f"M{first} 0H{last}" for first, last in zip(firsts, lasts, strict=True)])
