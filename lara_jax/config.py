@@ -27,7 +27,7 @@ _CHOICES = {
 }
 _POSITIVE = (
     *("window", "stride", "rate_hz", "steps", "batch_size", "run_length", "learning_rate"),
-    *("eval_every", "memory_gib", "shares", "filters", "units", "width"),
+    *("round_steps", "eval_every", "memory_gib", "shares", "filters", "units", "width"),
 )
 _DERIVED = ("window", "stride", "run_length")
 _BELOW_ONE = (
@@ -81,6 +81,7 @@ def defaults() -> ConfigDict:
             "epochs": 30.0,
             "steps_a_segment": config_dict.placeholder(float),
             "min_steps": 1,
+            "round_steps": config_dict.placeholder(int),
             "final_fit": 0.0,
             "eval_every": config_dict.placeholder(int),
             "patience": 5,
@@ -138,6 +139,13 @@ def stored(config: ConfigDict) -> dict[str, object]:
     """The fields as plain values. A network of the user's own is known by its name."""
     network = getattr(config.network, "func", config.network)  # Through `functools.partial`.
     return config.to_dict() | {"network": getattr(network, "__name__", str(network))}
+
+
+def restored(fields: Mapping[str, object]) -> ConfigDict:
+    """Undoes `stored`. Fields that came later have their defaults."""
+    config = defaults()
+    config.update_from_flattened_dict(flatten(fields))
+    return config
 
 
 def as_begun(config: ConfigDict, began: Mapping[str, object]) -> ConfigDict:

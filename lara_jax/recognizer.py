@@ -15,6 +15,7 @@ from lara_jax.decoders.observations import Observations
 from lara_jax.evaluation.outputs import run_split
 from lara_jax.evaluation.scores import Scores
 from lara_jax.evaluation.scoring import score
+from lara_jax.memory import Piece
 from lara_jax.model import Model
 from lara_jax.run import Run
 from lara_jax.screening.profile import Profile
@@ -47,6 +48,7 @@ class Recognizer:
     decoders: Decoders
     run: Run = dataclasses.field(default_factory=Run)
     profile: Profile | None = None
+    memory: Sequence[Piece] = dataclasses.field(default=(), repr=False)
 
     @classmethod
     def load(cls, workdir: str | os.PathLike[str]) -> Self:
@@ -54,9 +56,8 @@ class Recognizer:
         directory = Workdir(workdir)
         spec, run = directory.read_run()
         model, identity = directory.read_model(spec)
-        return cls(
-            model, directory.read_decoders(spec, identity), run, directory.read_profile(spec)
-        )
+        decoders, profile = directory.read_decoders(spec, identity), directory.read_profile(spec)
+        return cls(model, decoders, run, profile, directory.read_memory(spec))
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Writes a workdir, into a new or empty directory or over what `save` wrote before."""
@@ -66,6 +67,7 @@ class Recognizer:
         with workdir.locked():
             workdir.write_decoders(self.decoders, workdir.write_model(self.model))
             workdir.write_profile(self.profile)
+            workdir.write_memory(self.memory)
             workdir.write_run(self.model.spec, self.run)
 
     def evaluate(self, recordings: Recording | Iterable[Recording]) -> Scores:

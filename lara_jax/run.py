@@ -37,6 +37,8 @@ class Run:
       source: the data's path, if it came from files that were not downloaded.
       seen: the recordings that it trained and validated on.
       refitted_on: those that later decoders were fitted on.
+      inherited: those that shaped the models that it was continued from.
+      init: the workdir and the identity of the model that it was continued from, if it was stored.
       checksum: what format 1 knew of its data, in place of `seen`.
       splits: the splits that each person is in.
       dealt: whether the splits are ours, not the data's.
@@ -47,6 +49,8 @@ class Run:
     modality: str = "mocap"
     seen: Sequence[Seen] = ()
     refitted_on: Sequence[Seen] = ()
+    inherited: Sequence[Seen] = ()
+    init: Sequence[str] = ()
     checksum: int = 0
     splits: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
     downloaded: bool = False
@@ -55,9 +59,8 @@ class Run:
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        lists = {
-            key: [Seen(*row) for row in fields.get(key, ())] for key in ("seen", "refitted_on")
-        }
+        keys = ("seen", "refitted_on", "inherited")
+        lists = {key: [Seen(*row) for row in fields.get(key, ())] for key in keys}
         return cls(**{**fields, **lists})
 
     @property
@@ -123,8 +126,16 @@ class Run:
             }
         return dataset.moved(splits)
 
+    def after(self, earlier: Run) -> Self:
+        """As the run that continues the `earlier` one's model."""
+        own = {tuple(one.fingerprint) for one in self.seen}
+        before = {tuple(one.fingerprint): one for one in (*earlier.inherited, *earlier.seen)}
+        inherited = [one for key, one in before.items() if key not in own]
+        simulated = self.simulated or earlier.simulated
+        return dataclasses.replace(self, inherited=inherited, simulated=simulated)
+
     def refitted(self, dataset: Dataset) -> Self:
-        known = {one.digest for one in (*self.seen, *self.refitted_on)}
+        known = {one.digest for one in self._all_seen}
         new = [
             one._replace(split="validation") for one in seen_in(dataset) if one.digest not in known
         ]
@@ -142,7 +153,7 @@ class Run:
     def caveats(self, scored: Sequence[Summary]) -> list[str]:
         """Why a score on these recordings would not be one for unseen data or people."""
         matches = self._matches(scored)
-        people = {value_key(one.person) for one in (*self.seen, *self.refitted_on) if one.person}
+        people = {value_key(one.person) for one in self._all_seen if one.person}
         reasons = {
             "the model was fitted on these, so their score flatters it": [
                 s.name for s, seen in zip(scored, matches, strict=True) if seen
@@ -153,8 +164,12 @@ class Run:
         }
         return [f"{reason}: {listing(names)}" for reason, names in reasons.items() if names]
 
+    @property
+    def _all_seen(self) -> list[Seen]:
+        return [*self.seen, *self.refitted_on, *self.inherited]
+
     def _matches(self, summaries: Sequence[Summary]) -> list[Seen | None]:
-        seen = [*self.seen, *self.refitted_on]
+        seen = self._all_seen
         index = Index(one.fingerprint for one in seen)
         found = ([seen[at] for at in index.matches(s.fingerprint)] for s in summaries)
         return [min(own, key=lambda one: one.split, default=None) for own in found]

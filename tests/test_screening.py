@@ -11,7 +11,7 @@ from lara_jax.app.evaluate import evaluate
 from lara_jax.app.follow import follow
 from lara_jax.screening.profile import best_sums
 from lara_jax.screening.screen import screen_whole
-from lara_jax.training.fit import profile_for
+from lara_jax.training.finishing import profile_for
 from lara_jax.training.plan import derive_spec
 from lara_jax.windows import place_windows
 from tests.support import activities, refused

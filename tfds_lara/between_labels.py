@@ -11,7 +11,7 @@ from tfds_lara import missed_work
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import listing, positions
 from tfds_lara.recording import MODEL, OTHER, Recording, match_columns
-from tfds_lara.summary import Summary
+from tfds_lara.summary import Summary, mostly_answers
 
 # A blank is unchecked if it takes this much of its recording, or less and is long for a segment.
 _MUCH, _LESS, _LONG = 0.4, 0.2, 6
@@ -52,6 +52,8 @@ def passed_over(recording: Recording) -> Rows:
 
 def with_other(dataset: Dataset) -> Reading:
     used = [*dataset.split("train"), *dataset.split("validation")]
+    if mostly_answers(used):
+        return _among_answers(dataset, used)
     labelled, frames = sum(sum(s.class_frames.values()) for s in used), sum(s.frames for s in used)
     if frames - labelled < _LEAST_SHARE * frames:
         return Reading(dataset)
@@ -73,6 +75,18 @@ def with_other(dataset: Dataset) -> Reading:
         *(f"  {line}" for line in lines or ["left out"]),
     ]
     return Reading(_painted(dataset, others) if has_other else dataset, has_other, lines)
+
+
+def _among_answers(dataset: Dataset, used: Sequence[Summary]) -> Reading:
+    """Only a recording that is mostly labelled, or says so, can have `other` between its labels."""
+    dense = [s for s in used if s.between_labels == OTHER or 2 * s.checked > s.frames]
+    others = _sort_blanks(dataset, dense)[0]
+    if sum(np.diff(runs).sum() for runs in others.values()) > _LEAST_SHARE * sum(
+        s.frames for s in dense
+    ):
+        return Reading(_painted(dataset, others), True)
+    named = [name for s in used for name, frames in s.class_frames.items() if frames]
+    return Reading(dataset, positions([OTHER], named)[0] >= 0)
 
 
 def _sort_blanks(

@@ -19,7 +19,7 @@ from tfds_lara import lara, records, shards, shelf
 from tfds_lara.catalog import OWN_RECORDINGS, SPLITS, Catalog, Entry, scan
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
-from tfds_lara.reading import read_labelled
+from tfds_lara.reading import read_for_dataset
 from tfds_lara.recording import Recording
 from tfds_lara.splits import deal
 from tfds_lara.summary import summarise
@@ -205,8 +205,10 @@ def _need_tensorflow(what: str) -> None:
 def _read_ahead(entries: Sequence[Entry]) -> Generator[Recording]:
     """Parses each recording while the one before is written."""
     with concurrent.futures.ThreadPoolExecutor(1) as reader:
-        ahead = [reader.submit(read_labelled, entry) for entry in entries[:1]]
+        ahead = [reader.submit(read_for_dataset, entry) for entry in entries[:1]]
         for following in tqdm(range(1, len(entries) + 1), "preparing", disable=None):
             recording = ahead.pop().result()
-            ahead += [reader.submit(read_labelled, e) for e in entries[following : following + 1]]
+            ahead += [
+                reader.submit(read_for_dataset, e) for e in entries[following : following + 1]
+            ]
             yield recording

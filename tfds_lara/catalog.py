@@ -8,8 +8,10 @@ from pathlib import Path, PurePosixPath
 from tfds_lara import formats, lara
 from tfds_lara.errors import InputError
 from tfds_lara.files import File, Folder, find, folder, folders
+from tfds_lara.formats import answers
+from tfds_lara.formats.answers import Answer
 from tfds_lara.formats.text import find_layout
-from tfds_lara.names import listing, value_key, vocabulary
+from tfds_lara.names import listing, positions, value_key, vocabulary
 from tfds_lara.recording import match_columns
 from tfds_lara.settings import Settings, misspelt
 from tfds_lara.tables import read_header, read_table
@@ -37,6 +39,7 @@ class Entry:
     Attributes:
       signals: one file, or those of a folder of sensors.
       states: the files that LARa's annotation tool saved for it in a folder `states`.
+      answers: its rows of the folder's `answers*.csv`.
       cells: its row of `recordings.csv`, by the columns' names.
     """
 
@@ -48,6 +51,7 @@ class Entry:
     split: str = ""
     settings: Settings = dataclasses.field(default_factory=Settings)
     states: tuple[File, ...] = ()
+    answers: tuple[Answer, ...] = ()
     cells: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
 
     def __str__(self) -> str:
@@ -190,11 +194,19 @@ def recording_name(file: File) -> str:
 
 def _unused(directory: Folder, entries: Sequence[Entry]) -> list[File]:
     used = {file for entry in entries for file in entry.files()}
+    used.update(_answer_files(directory, [entry.name for entry in entries]) if entries else ())
     return [
         f
         for f in directory.values()
         if f not in used and f.name.lower() not in (INDEX, SIMULATED_MARK.lower())
     ]
+
+
+def _answer_files(directory: Folder, recordings: Sequence[str]) -> list[File]:
+    """Those that are not a recording's own."""
+    files = [file for file in directory.values() if answers.FILE_NAME.fullmatch(file.name)]
+    owners = [re.sub(_COMPANION.pattern + "$", r"\1", recording_name(file)) for file in files]
+    return [file for file, at in zip(files, positions(owners, recordings), strict=True) if at < 0]
 
 
 def _sensor_files(directory: Folder) -> tuple[File, ...]:
@@ -281,13 +293,15 @@ def _read_index(
             subject,
             split,
             settings,
+            answers=answered[row],
             cells={heading: own[row] for heading, own in zip(header.names, cells, strict=True)},
         )
         entry.files()
         return entry
 
-    for row, cell in enumerate(cells[name_column]):
-        name = _SUFFIX.sub("", cell.rstrip("/"))
+    listed = [_SUFFIX.sub("", cell.rstrip("/")) for cell in cells[name_column]]
+    answered = answers.read_answers(_answer_files(directory, listed), listed)
+    for row, (cell, name) in enumerate(zip(cells[name_column], listed, strict=True)):
         try:
             if only is None or value_key(name) == value_key(only):
                 entries[value_key(name)] = entry_of(row, cell.rstrip("/"), name)

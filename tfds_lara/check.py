@@ -11,10 +11,10 @@ from tfds_lara.catalog import INDEX, OWN_RECORDINGS, SPLITS, Catalog, scan
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import aligned, listing, value_key, vocabulary
-from tfds_lara.reading import labelled, read_entry
+from tfds_lara.reading import read_entry, read_for_dataset
 from tfds_lara.recording import Recording
 from tfds_lara.splits import deal, describe_splits, for_training
-from tfds_lara.summary import Summary, disagreements, summarise
+from tfds_lara.summary import Summary, attribute_names, disagreements, summarise
 
 
 def check(
@@ -39,9 +39,7 @@ def check(
             recording = read_entry(entry, told=(told := list[str]()))
             readings.setdefault(tuple(told), []).append(entry.name)
             look(recording)
-            summaries.append(
-                summarise(labelled(recording, entry), entry.split or dealt[recording.person])
-            )
+            summaries.append(summarise(recording, entry.split or dealt[recording.person]))
         except InputError as error:
             problems.append(str(error))
     problems += disagreements(summaries)
@@ -58,14 +56,16 @@ def check(
             not catalog.entries[0].split,
         )
         try:
-            dataset = Dataset(tuple(summaries), lambda name: read_entry(entries[name]), dealt=ours)
+            dataset = Dataset(
+                tuple(summaries), lambda name: read_for_dataset(entries[name]), dealt=ours
+            )
             dataset = for_training(dataset, split_seed)
             summaries, between = list(dataset.summaries), with_other(dataset).lines
             lines += [f"dealt into splits with seed {split_seed}"] * ours
         except InputError as error:
             problems += str(error).splitlines()
     lines += [f"channels ({len(summaries[0].channels)}): {listing(summaries[0].channels)}"]
-    lines += [f"attributes: {listing(summaries[0].attribute_names) or 'one for each class'}"]
+    lines += [f"attributes: {listing(attribute_names(summaries)) or 'one for each class'}"]
     lines += [*describe_splits(summaries), "", *_recordings(summaries)]
     lines += _balance(summaries, "class") + _balance(summaries, "step")
     lines += ["", *between] * bool(between)

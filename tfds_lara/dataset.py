@@ -1,4 +1,4 @@
-"""A data set: summaries of labelled recordings, each of which is read when it is asked for."""
+"""A data set: summaries of recordings, each of which is read when it is asked for."""
 
 import collections
 import dataclasses
@@ -47,7 +47,7 @@ class Dataset:
         counts, named = collections.Counter(one.name for one in given), {}
         for number, one in enumerate(given, start=1):
             name = one.name if counts[one.name] == 1 else f"{one.name} {number}"
-            named[name] = dataclasses.replace(one, name=name)
+            named[name] = dataclasses.replace(one.with_classes(), name=name)
         return cls(tuple(summarise(one, split) for one in named.values()), named.__getitem__)
 
     def split(self, name: str) -> list[Summary]:

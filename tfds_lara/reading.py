@@ -8,7 +8,7 @@ from tfds_lara import formats, sensors
 from tfds_lara.catalog import INDEX, Entry, entry_for, recording_name
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
-from tfds_lara.formats import annotations, lara_labels
+from tfds_lara.formats import annotations, answers, lara_labels
 from tfds_lara.formats.tools import Choice, Marked
 from tfds_lara.names import column_key, listing
 from tfds_lara.recording import Recording
@@ -50,21 +50,16 @@ def read_entry(
         recording = annotations.add_cycles(recording, marked, settings, told)
     if labels and (file := entry.beside("labels")):
         recording = _add_labels(recording, entry, file, told)
+    if labels and entry.answers:
+        recording = answers.add_answers(recording, entry.answers)
     between = settings.between_labels or ""
     return dataclasses.replace(
         recording, name=entry.name, subject=entry.subject, between_labels=between
     )
 
 
-def read_labelled(entry: Entry) -> Recording:
-    return labelled(read_entry(entry), entry)
-
-
-def labelled(recording: Recording, entry: Entry) -> Recording:
-    """A data set's recordings must have labels."""
-    if recording.classes is None:
-        raise InputError(f"{entry} has no {entry.name}_labels.csv beside it")
-    return recording
+def read_for_dataset(entry: Entry) -> Recording:
+    return read_entry(entry).with_classes()
 
 
 def _read_sensors(entry: Entry, spill: bool, told: list[str]) -> Recording:

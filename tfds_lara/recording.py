@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from numpy.typing import ArrayLike
 
 from tfds_lara import errors
@@ -16,7 +16,7 @@ from tfds_lara.names import column_key, listing, positions, vocabulary
 from tfds_lara.skeleton import Skeleton
 from tfds_lara.spill import Frames
 
-# Who gave a frame its label. In a corrected row of a prediction, the attributes are the model's.
+# Who gave a frame its label. If `CORRECTED`, a person gave the class, but not the attributes.
 PERSON, CORRECTED, MODEL = range(3)
 # The class of time that a person looked at and gave no class.
 OTHER = "other"
@@ -93,6 +93,22 @@ class Recording:
                 fields["classes" if field == "class" else what] = indices
         person, rate_hz = "" if subject is None else str(subject), rate_hz and float(rate_hz)
         return cls(name, array, names, person, rate_hz, **fields)
+
+    def with_classes(self) -> Self:
+        """If it has no labels, with every frame unlabelled."""
+        if self.classes is not None:
+            return self
+        return dataclasses.replace(self, classes=np.full(len(self.frames), -1, np.int32))
+
+    def by_person(self) -> Bool[np.ndarray, " time"]:
+        """The frames to which a person gave a class."""
+        known = np.asarray(self.with_classes().classes) >= 0
+        return known if self.origins is None else known & (self.origins != MODEL)
+
+    def moments(self) -> Bool[np.ndarray, " time"]:
+        """The frames that a person labelled alone: they answer "what is happening now?"."""
+        known = np.pad(self.by_person(), 1)
+        return known[1:-1] & ~known[:-2] & ~known[2:]
 
     def noted(self, *notes: str) -> Self:
         return dataclasses.replace(self, notes=(*self.notes, *notes))

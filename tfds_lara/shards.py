@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tfds_lara.catalog import Entry
 
 # Raised whenever the same files would be read differently, so that they are read again.
-_READER = 3
+_READER = 4
 _USUAL_BYTES, _USUAL_COUNT = 2**25, 64
 
 
@@ -29,7 +29,10 @@ def group(entries: Sequence[Entry], split: str) -> Iterator[Shard]:
         chance = max(size / _USUAL_BYTES, 1 / _USUAL_COUNT)
         if stop == len(entries) or zlib.crc32(entry.name.encode()) < chance * 2**32:
             own, start = tuple(entries[start:stop]), stop
-            facts = [(e.name, e.subject, e.settings, [f.stamp for f in e.files()]) for e in own]
+            facts = [
+                (e.name, e.subject, e.settings, [f.stamp for f in e.files()], e.answers)
+                for e in own
+            ]
             yield Shard(split, own, digest(repr((_READER, split == "train", facts))))
 
 

@@ -11,10 +11,11 @@ from tfds_lara.errors import InputError
 from tfds_lara.identity import Index
 from tfds_lara.names import listing, value_key
 from tfds_lara.recording import MODEL, Recording
-from tfds_lara.summary import Summary, summarise
+from tfds_lara.summary import Summary, mostly_answers, summarise
 
 _HELD_OUT = 0.2
 _MOST_ROUNDS = 8
+_NOBODY_TRAINS = "the data has no train recordings: see the split column of recordings.csv"
 
 
 def deal(
@@ -34,18 +35,42 @@ def deal(
 def for_training(dataset: Dataset, seed: int) -> Dataset:
     """The data set with all that training needs: splits of people or, of too few, of time.
 
-    A model's labels are no truth, so where the splits are ours, people who have some train.
+    Answers are too few to spare any, so there only a test split that the data names is held out.
     """
+    usable = not_tested(dataset)
+    if not usable:
+        raise InputError(_NOBODY_TRAINS)
+    if mostly_answers(usable):
+        dataset = dataset.moved({s.name: "train" for s in usable})
+    else:
+        dataset = _held_out(dataset, seed)
+    if problems := leaks(dataset.summaries):
+        raise InputError("\n".join(problems))
+    return dataset
+
+
+def not_tested(dataset: Dataset) -> list[Summary]:
+    """All but those that the data itself sets aside for the test."""
+    return [s for s in dataset.summaries if dataset.dealt or s.split != "test"]
+
+
+def never_held_out(summaries: Sequence[Summary]) -> set[str]:
+    """The people who have a model's labels, which are no truth, or no interval at all."""
+    by_model = {s.person for s in summaries if any(origin == MODEL for _, origin in s.origins)}
+    return by_model | {s.person for s in summaries} - {s.person for s in summaries if s.intervals}
+
+
+def _held_out(dataset: Dataset, seed: int) -> Dataset:
     pool, held_out = dataset.split("train"), ["validation"] * (not dataset.split("validation"))
+    taught = never_held_out(dataset.summaries)
     if dataset.dealt and not (
-        pool and all(s.split == "train" or not s.origins for s in dataset.summaries)
+        pool and all(s.split == "train" or s.person not in taught for s in dataset.summaries)
     ):
         pool, held_out = list(dataset.summaries), ["test", "validation"]
     if not pool:
-        raise InputError("the data has no train recordings: see the split column of recordings.csv")
+        raise InputError(_NOBODY_TRAINS)
     if held_out:
-        people = {s.person for s in pool} - {s.person for s in pool if s.origins}
-        if len(people) > max(len(held_out), 2):
+        if len(people := {s.person for s in pool} - taught) > max(len(held_out), 2):
             dealt = deal(people, seed, held_out)
             dataset = dataset.moved({s.name: dealt.get(s.person, "train") for s in pool})
         else:
@@ -53,8 +78,6 @@ def for_training(dataset: Dataset, seed: int) -> Dataset:
     if not dataset.split("validation") and any(s.origins for s in dataset.summaries):
         advice = "correct some rows, or put a name in their labelled_by"
         raise InputError(f"a model's labels are no truth, so nothing can validate: {advice}")
-    if problems := leaks(dataset.summaries):
-        raise InputError("\n".join(problems))
     return dataset
 
 
@@ -81,6 +104,10 @@ def describe_splits(summaries: Sequence[Summary]) -> list[str]:
         f"{split}: {listing([p for p in splits if split in splits[p]], 40) or 'nobody'}"
         for split in SPLITS
     ]
+    used = [s for s in summaries if s.split != "test"]
+    if mostly_answers(used):
+        counts = sum(s.moments for s in used), sum(s.intervals for s in used)
+        lines.append("{} answers and {} intervals: too few to hold any out".format(*counts))
     by_model = [
         s.name for s in summaries if s.split != "train" and any(o == MODEL for _, o in s.origins)
     ]
@@ -88,6 +115,8 @@ def describe_splits(summaries: Sequence[Summary]) -> list[str]:
         lines.append(
             f"model-labelled rows count only in the train split, not in {listing(by_model)}"
         )
+    if unlabelled := [s.name for s in summaries if not s.segments]:
+        lines.append(f"without labels: {listing(unlabelled)}")
     shared = [person for person in splits if len(splits[person]) > 1]
     if any(summary.part_of for summary in summaries):
         lines.append(
@@ -141,10 +170,7 @@ def _cut(
     recordings: Sequence[Recording], held_out: Sequence[str], rounds: int
 ) -> Iterable[tuple[Recording, str, str]]:
     """The parts of one person's recordings, each with its split and its recording's name."""
-    truths = [
-        (np.asarray(one.classes) >= 0) & (True if one.origins is None else one.origins != MODEL)
-        for one in recordings
-    ]
+    truths = [one.by_person() & ~one.moments() for one in recordings]
     total, before, splits = (
         max(sum(int(truth.sum()) for truth in truths), 1),
         0,

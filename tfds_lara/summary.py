@@ -2,8 +2,11 @@
 
 import dataclasses
 import hashlib
+import math
+import statistics
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +15,8 @@ from tfds_lara.grid import regrid
 from tfds_lara.identity import fingerprint
 from tfds_lara.names import listing, value_key
 from tfds_lara.recording import CORRECTED, PERSON, Recording, match_columns
+
+_LITTLE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +32,9 @@ class Summary:
       origins: the first frame and the origin of each run of frames, if a model labelled any.
       fingerprint: see `identity`.
       segments: how many runs of one class the labels have.
+      moments, intervals: how many of those a person labelled: as a lone frame, and otherwise.
+      checked: the frames that a person labelled.
+      repeats: how many times as often as others training draws its frames.
       part_of: the recording that it was cut from, if any.
     """
 
@@ -50,6 +58,10 @@ class Summary:
     part_of: str = ""
     segments: int = 0
     between_labels: str = ""
+    moments: int = 0
+    intervals: int = 0
+    checked: int = 0
+    repeats: int = 1
 
     @property
     def digest(self) -> str:
@@ -69,11 +81,15 @@ class Summary:
         """Without a subject, each recording counts as a person."""
         return self.subject or self.name
 
+    def frames_at(self, rate_hz: float | None) -> int:
+        """About how many frames it has at that rate."""
+        return math.ceil(
+            self.even_frames * (rate_hz / self.rate_hz if rate_hz and self.rate_hz else 1)
+        )
+
 
 def summarise(recording: Recording, split: str) -> Summary:
-    frames, classes = recording.frames[:], recording.classes
-    if classes is None:
-        raise InputError(f"{recording.name} has no labels")
+    frames, classes = recording.frames[:], np.asarray(recording.with_classes().classes)
     labels = classes[:, None].astype(np.int16)
     if recording.attributes is not None:
         labels = np.hstack([labels, recording.attributes])
@@ -87,6 +103,8 @@ def summarise(recording: Recording, split: str) -> Summary:
     for array in (frames, labels, recording.clock and recording.clock.seconds):
         if array is not None:
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
+    checked, moments = recording.by_person(), int(recording.moments().sum())
+    own_runs = (np.diff(np.where(checked, classes, -1), prepend=-1) != 0) & checked
     grid = regrid(recording, recording.channels, recording.rate_hz)
     return Summary(
         name=recording.name,
@@ -97,29 +115,60 @@ def summarise(recording: Recording, split: str) -> Summary:
         rate_hz=recording.rate_hz,
         channels=list(recording.channels),
         statistics=_statistics(frames),
-        class_frames=_counts(classes, recording.class_names),
         step_frames=_counts(recording.steps, recording.step_names),
         attribute_names=list(recording.attribute_names),
         codes=np.unique(codes[whose == PERSON], axis=0).tolist(),
         model_codes=np.unique(codes[whose != PERSON], axis=0).tolist(),
-        origins=np.stack([turns, origins[turns]], axis=1).tolist() if origins.any() else [],
         fingerprint=fingerprint(frames, recording.channels),
         notes=[*recording.notes, *grid.notes],
         checksum=checksum,
-        segments=int(((np.diff(classes, prepend=-1) != 0) & (classes >= 0)).sum()),
         between_labels=recording.between_labels,
+        moments=moments,
+        intervals=int(own_runs.sum()) - moments,
+        checked=int(checked.sum()),
+        **label_facts(recording.with_classes()),
     )
 
 
+def label_facts(recording: Recording) -> dict[str, Any]:
+    """The fields of its summary that change when a model labels more of it."""
+    classes, origins, runs = np.asarray(recording.classes), recording.origins, []
+    if origins is not None and origins.any():
+        turns = np.flatnonzero(np.diff(origins.astype(int), prepend=-1))
+        runs = np.stack([turns, origins[turns]], axis=1).tolist()
+    return {
+        "class_frames": _counts(classes, recording.class_names),
+        "segments": int(((np.diff(classes, prepend=-1) != 0) & (classes >= 0)).sum()),
+        "origins": runs,
+    }
+
+
+def usual_rate(summaries: Sequence[Summary]) -> float | None:
+    rates = [summary.rate_hz for summary in summaries if summary.rate_hz]
+    return statistics.median_low(rates) if rates else None
+
+
+def attribute_names(summaries: Sequence[Summary]) -> Sequence[str]:
+    """Labels without attributes may stand beside those with."""
+    return next((s.attribute_names for s in summaries if s.attribute_names), [])
+
+
+def mostly_answers(summaries: Sequence[Summary]) -> bool:
+    """Whether the labels are too sparse to hold some people's out, and to learn as they are."""
+    moments, intervals = sum(s.moments for s in summaries), sum(s.intervals for s in summaries)
+    little = sum(s.checked for s in summaries) < _LITTLE * sum(s.frames for s in summaries)
+    return moments > intervals or (little and any(s.moments or not s.segments for s in summaries))
+
+
 def disagreements(summaries: Sequence[Summary]) -> list[str]:
-    """Where recordings lack channels or attributes that others in the data set have."""
+    """Where recordings lack channels, or some of the attributes, that others have."""
     channels = dict.fromkeys(name for summary in summaries for name in summary.channels)
     attributes = dict.fromkeys(name for summary in summaries for name in summary.attribute_names)
     problems = []
     for summary in summaries:
         for found, wanted, what in (
             (summary.channels, channels, "channel"),
-            (summary.attribute_names, attributes, "attribute"),
+            (summary.attribute_names or list(attributes), attributes, "attribute"),
         ):
             try:
                 match_columns(found, list(wanted), summary.name, what)

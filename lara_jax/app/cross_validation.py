@@ -17,7 +17,7 @@ from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
 from lara_jax.training.loop import train
 from tfds_lara.errors import InputError
-from tfds_lara.splits import for_training
+from tfds_lara.splits import for_training, never_held_out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,8 +60,7 @@ def cross_validate(
         Workdir(workdir).path,
     )
     people = sorted({summary.person for summary in dataset.summaries})
-    # A model's labels are no truth, so those who have some train in every fold.
-    taught = {summary.person: "train" for summary in dataset.summaries if summary.origins}
+    taught = dict.fromkeys(never_held_out(dataset.summaries), "train")
     people = [person for person in people if person not in taught]
     found: dict[str, list[DecoderScores]] = {}
     for fold, splits in enumerate(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import tfds_lara
+from lara_jax.answers.estimate import describe_estimate
 from lara_jax.app.pages.evaluation import evaluation_files
 from lara_jax.decoders.fitting import with_paper_decoders
 from lara_jax.decoders.observations import Observations
@@ -18,7 +19,8 @@ from lara_jax.evaluation.scoring import score
 from lara_jax.run import Run
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
-from lara_jax.training.fit import decoders_for, known_steps, profile_for, read_labels
+from lara_jax.training.course import read_labels
+from lara_jax.training.finishing import decoders_for, known_steps, profile_for
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
@@ -56,13 +58,14 @@ def evaluate(
     with directory.locked() if refit else contextlib.nullcontext():
         model, identity = directory.read_model(spec)
         dataset, notes = _open(run, data, spec.class_names, fitting=refit)
-        if not dataset.split(split):
-            raise InputError("\n".join([f"the data has no {split} recordings", *notes]))
         decoders = directory.read_decoders(spec, identity, quiet=True)
+        if not dataset.split(split):
+            notes += [describe_estimate(decoders.estimate)] if decoders.estimate else []
+            raise InputError("\n".join([f"the data has no {split} recordings", *notes]))
         if not run.trained_with(dataset.split("validation")):
             model = dataclasses.replace(model, held_out=None)  # These need no stand-in.
         profile = directory.read_profile(spec)
-        unfitted = not decoders.validation_accuracy and dataset.split("validation")
+        unfitted = not decoders.is_fitted and dataset.split("validation")
         if refit or transitions or unfitted:
             allowed = _read_allowed(transitions, known_steps(dataset)) if transitions else None
             taught = read_labels(dataset, spec.other).dataset

@@ -15,6 +15,7 @@ from lara_jax.study.spot_checks import draw_moments
 from lara_jax.study.study import Answer
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
+from tfds_lara.formats.answers import is_answer
 from tfds_lara.names import positions
 from tfds_lara.tables import read_header, read_table
 
@@ -59,11 +60,7 @@ def exchange(
             if (folder.path / name).exists() and folder.is_changed(name):
                 folder.set_aside(folder.path / name)
             folder.write({name: content}, subject, as_changed=changed and name == NAME)
-    return Checks([row for row in rows if _is_answer(row.activity)], len(rows))
-
-
-def _is_answer(text: str) -> bool:
-    return any(map(str.isalnum, text)) and text.lower() != "n/a"
+    return Checks([row for row in rows if is_answer(row.activity)], len(rows))
 
 
 def _read(file: File, recordings: Sequence[Labelled]) -> tuple[list[Answer], dict[str, list[str]]]:

@@ -50,6 +50,15 @@ def confidences(
     return (sums / (ends - firsts)).repeat(ends - firsts)
 
 
+def with_mean_confidence(posteriors: Posteriors, wanted: float) -> Calibration:
+    """Without labels: it softens the probabilities until the largest has this mean."""
+
+    def miss(sharpness: float) -> float:
+        return abs(float(sharpened(posteriors, sharpness).max(axis=1).mean()) - wanted)
+
+    return Calibration(min(_SHARPNESSES[_SHARPNESSES <= 1].tolist(), key=miss))
+
+
 def fit_calibration(
     posteriors: Posteriors, classes: Classes, truth: Classes, starts: Bool[np.ndarray, " windows"]
 ) -> Calibration:

@@ -32,6 +32,7 @@ class Decoders:
       records: of each decoder's mistakes on those windows.
       live: the fields that differ for decoders that see no later window.
       allowed: the pairs of steps that may follow each other, if the user set them.
+      estimate: of the accuracy, and its 95 % interval, for a model that learnt from answers.
     """
 
     codebook: Codebook
@@ -49,6 +50,7 @@ class Decoders:
     segmenting: Segmenting = Segmenting()  # noqa: RUF009 (a tuple)
     records: Mapping[str, Record] = dataclasses.field(default_factory=dict)
     live: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    estimate: Sequence[float] = ()
 
     @classmethod
     def unfitted(cls, codebook: Codebook, heads: Collection[str]) -> Self:
@@ -61,12 +63,16 @@ class Decoders:
     def names(self) -> list[str]:
         return list(self.exponents)
 
+    @property
+    def is_fitted(self) -> bool:
+        return bool(self.validation_accuracy or self.estimate)
+
     def for_streams(self) -> Self:
         return dataclasses.replace(self, **self.live)
 
     def __getitem__(self, name: str) -> Decoder:
         if name not in self.exponents:
-            advice = "" if self.validation_accuracy else "; eval --refit fits the others"
+            advice = "" if self.is_fitted else "; eval --refit fits the others"
             raise InputError(f"no decoder '{name}': this model has {', '.join(self.names)}{advice}")
         design = DESIGNS[name]
         process = self.paper_process if design.paper and self.paper_process else self.process

@@ -6,19 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
+from lara_jax.decoders.calibration import with_mean_confidence
 from lara_jax.decoders.chains import pair_chain
 from lara_jax.decoders.classifiers import PAPER_TREES
 from lara_jax.decoders.codebook import Codebook
 from lara_jax.decoders.decoder import Exponents
 from lara_jax.decoders.durations import fit_durations
+from lara_jax.decoders.emissions import NetworkView
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.process import fit_process
 from lara_jax.decoders.sequences import Sequences
+from lara_jax.decoders.steps import estimate_error
 from lara_jax.decoders.table import DESIGNS, Design
-from lara_jax.decoders.tuning import Trial, tune
+from lara_jax.decoders.tuning import Trial, tune, usual_exponents
 from tfds_lara.names import positions
 
-_FOLDS = 3
+_FOLDS, _MOST_SAMPLED = 3, 4000
 _TREES, _TREES_IN_A_FOLD = 100, 30
 
 
@@ -43,20 +46,12 @@ def fit_decoders(
         return Decoders.unfitted(codebook, validation.logits)
     more = [training] if training else []
     names = [n for n, d in DESIGNS.items() if not d.paper and _is_possible(d, validation, more)]
-    order = None
-    if allowed is not None:
-        order = np.zeros((len(step_names) + 1,) * 2, bool)  # The last takes steps that are gone.
-        order[tuple(positions([pair[end] for pair in allowed], step_names) for end in (0, 1))] = 1
-        order = order[:-1, :-1]
 
     def fit(windows: Sequences, trees: int) -> Decoders:
         labels = Sequences.join([windows.without_logits(), *more])
-        process = fit_process(labels, len(codebook.trained), len(step_names), order)
-        blank = Decoders(codebook, process, {}, (), step_names=tuple(step_names), allowed=allowed)
-        blank = dataclasses.replace(
-            blank, durations=fit_durations(labels, len(codebook.trained), codebook.other)
+        return _with_designs(
+            _of_labels(codebook, labels, step_names, allowed), names, windows, trees
         )
-        return _with_designs(blank, names, windows, trees)
 
     folds = _deal_folds(validation)
     trials = [
@@ -67,6 +62,40 @@ def fit_decoders(
     return dataclasses.replace(fit(validation, _TREES), **tune(trials, eligible))
 
 
+def fit_untuned(
+    codebook: Codebook,
+    sample: Sequences,
+    labels: Sequences,
+    step_names: Sequence[str],
+    allowed: Sequence[Sequence[str]] | None,
+    estimate: Sequence[float],
+) -> Decoders:
+    """For labels that are guesses, which nothing can be tuned on. The exponents are usual ones.
+
+    Args:
+      sample: some of the windows, with their logits.
+      estimate: the accuracy, which the confidence is to have as its mean, and its interval.
+    """
+    names = [n for n, d in DESIGNS.items() if not d.paper and _is_possible(d, sample, [labels])]
+    sample = sample.select(np.arange(len(sample)) % (len(sample) // _MOST_SAMPLED + 1) == 0)
+    blank = _of_labels(codebook, labels, step_names, allowed)
+    decoders = _with_designs(blank, names, sample, _TREES_IN_A_FOLD)
+    chances = np.exp(NetworkView(codebook).log_probs(sample.logits, sample.steps))
+
+    def defaults(name: str) -> list[str]:
+        return [name, f"{name}+steps" if f"{name}+steps" in names else name]
+
+    return dataclasses.replace(
+        decoders,
+        exponents={name: usual_exponents(DESIGNS[name]) for name in names},
+        calibrations=dict.fromkeys(names, with_mean_confidence(chances, estimate[0])),
+        defaults=defaults("durations"),
+        live={"defaults": defaults("nethmm")},
+        step_error=estimate_error(blank.process, np.log(chances + 1e-9), sample.steps),
+        estimate=list(estimate),
+    )
+
+
 def with_paper_decoders(decoders: Decoders, validation: Sequences) -> Decoders:
     """Adds the 2021 paper's plain forms, fitted on the validation windows alone."""
     names = [n for n, d in DESIGNS.items() if d.paper and _is_possible(d, validation, [])]
@@ -74,6 +103,29 @@ def with_paper_decoders(decoders: Decoders, validation: Sequences) -> Decoders:
     process = fit_process(validation, *sizes, paper=True)
     return _with_designs(
         dataclasses.replace(decoders, paper_process=process), names, validation, PAPER_TREES
+    )
+
+
+def _of_labels(
+    codebook: Codebook,
+    labels: Sequences,
+    step_names: Sequence[str],
+    allowed: Sequence[Sequence[str]] | None,
+) -> Decoders:
+    """The parts that need no logits, and no decoder yet."""
+    classes, order = len(codebook.trained), None
+    if allowed is not None:
+        order = np.zeros((len(step_names) + 1,) * 2, bool)  # The last takes steps that are gone.
+        order[tuple(positions([pair[end] for pair in allowed], step_names) for end in (0, 1))] = 1
+        order = order[:-1, :-1]
+    return Decoders(
+        codebook,
+        fit_process(labels, classes, len(step_names), order),
+        {},
+        (),
+        step_names=tuple(step_names),
+        allowed=allowed,
+        durations=fit_durations(labels, classes, codebook.other),
     )
 
 

@@ -127,6 +127,13 @@ def _brier(posteriors: Posteriors, truth: Int[np.ndarray, " windows"]) -> float:
     return float(np.square(own).sum() - 2 * own[np.arange(len(own)), truth[truth >= 0]].sum())
 
 
+def usual_exponents(design: Design) -> Exponents:
+    """From the middle of the candidates."""
+    if design.classifiers:
+        return Exponents(0.06, 0.2, steps=0.2) if design.chain else Exponents(0.15, 0.9)
+    return Exponents(0.4, prior=0.4, steps=0.2) if design.chain else Exponents()
+
+
 def _candidates(design: Design, twin: Exponents | None) -> list[Exponents]:
     if twin:
         # The other exponents are the step-free twin's, which a window without a step thus gets.

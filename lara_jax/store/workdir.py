@@ -6,7 +6,7 @@ import itertools
 import logging
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,14 @@ from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.process import Process
 from lara_jax.decoders.record import Record
 from lara_jax.decoders.table import CLASSIFIERS
+from lara_jax.memory import Piece
 from lara_jax.model import Model
 from lara_jax.run import Run
 from lara_jax.screening.profile import Profile
 from lara_jax.spec import ModelSpec
 from lara_jax.store import files, format_1
 from tfds_lara.errors import InputError
+from tfds_lara.recording import Recording
 
 FORMAT_VERSION = 2
 
@@ -34,6 +36,8 @@ History = list[dict[str, float]]
 
 _TABLES = {"process": Process, "paper_process": Process, "durations": Durations}
 _TUNINGS = {"exponents": Exponents, "calibrations": Calibration, "records": Record}
+_ARRAYS_OF_A_PIECE = ("frames", "classes", "attributes", "steps", "origins")
+_TEXTS_OF_A_PIECE = ("subject", "class_names", "attribute_names", "step_names")
 _log = logging.getLogger(__name__)
 
 
@@ -46,7 +50,7 @@ class Workdir:
         self.path = epath.Path(path if self.remote else Path(path).expanduser().resolve())
         self.run_file, self.history_file = self.path / "run.json", self.path / "history.json"
         self.model_file, self.decoders_file = self.path / "model.npz", self.path / "decoders.npz"
-        self.profile_file = self.path / "profile.npz"
+        self.profile_file, self.memory_file = self.path / "profile.npz", self.path / "memory.npz"
         self.checkpoints, self.logs = self.path / "checkpoints", self.path / "logs"
         try:
             self.has_run = self.run_file.exists()
@@ -164,6 +168,29 @@ class Workdir:
 
     def write_profile(self, profile: Profile | None) -> None:
         files.write_arrays(self.profile_file, profile.arrays() if profile else {}, {})
+
+    def read_memory(self, spec: ModelSpec) -> list[Piece]:
+        arrays, notes = (
+            files.read_arrays(self.memory_file) if self.memory_file.exists() else ({}, [])
+        )
+        pieces = []
+        for number, (texts, *facts) in enumerate(notes):
+            fields = {name: arrays.get(f"{number}/{name}") for name in _ARRAYS_OF_A_PIECE} | texts
+            one = Recording("", channels=tuple(spec.channels), rate_hz=spec.rate_hz, **fields)
+            pieces.append(Piece(one, *facts))
+        return pieces
+
+    def write_memory(self, memory: Sequence[Piece]) -> None:
+        arrays = {
+            f"{number}/{name}": array
+            for number, piece in enumerate(memory)
+            for name in _ARRAYS_OF_A_PIECE
+            if (array := getattr(piece.recording, name)) is not None
+        }
+        notes = [
+            ({n: getattr(one, n) for n in _TEXTS_OF_A_PIECE}, *facts) for one, *facts in memory
+        ]
+        files.write_arrays(self.memory_file, arrays, notes)
 
     def read_history(self) -> History:
         return files.read_json(self.history_file) if self.history_file.exists() else []

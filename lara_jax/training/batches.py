@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from lara_jax.labels import align, target_windows
 from lara_jax.spec import ModelSpec
 from lara_jax.training.guesses import Classes, with_guesses
-from lara_jax.training.plan import frames_at_rate, run_length, taught
+from lara_jax.training.plan import run_length, taught
 from lara_jax.training.step import Pool, Runs, on_each_device
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -109,7 +109,7 @@ class Batches:
 
     def _room(self, summary: Summary) -> int:
         """At least the frames that a recording takes: rates that are close count as equal."""
-        return math.ceil(1.02 * frames_at_rate(self._spec, summary)) + 1
+        return math.ceil(1.02 * summary.frames_at(self._spec.rate_hz)) + 1
 
     def _deal(self, summaries: Sequence[Summary], count: int) -> list[list[Summary]]:
         """Groups of about equal length: each recording goes to the shortest so far."""
@@ -134,6 +134,7 @@ class Batches:
         frames = aligned_zeros((self.capacity, len(spec.channels)))
         stretches, classes = np.full((2, self.capacity), -1, np.int32)
         attributes = np.zeros((self.capacity, self._attributes), np.uint8)
+        repeats = np.ones(self.capacity, np.int32)
         end, numbers = 0, itertools.count()
         for summary in summaries:
             recording = align(spec, self._dataset.read(summary))
@@ -143,6 +144,7 @@ class Batches:
                 if len(stretch) >= spec.window:
                     start, end = end, end + len(stretch)
                     frames[start:end], stretches[start:end] = spec.scaled(stretch[:]), next(numbers)
+                    repeats[start:end] = summary.repeats
                     labels, flags = target_windows(spec, recording, stretch, stride=1)
                     classes[start : start + len(labels)] = labels
                     attributes[start : start + len(labels)] = flags[:, : self._attributes]
@@ -151,7 +153,7 @@ class Batches:
         labelled, useful = classes[:end] >= 0, np.zeros(end, bool)
         for position in range(self._run_length):
             useful |= np.roll(labelled, -position * spec.stride)
-        starts = np.flatnonzero(useful).astype(np.int32)
+        starts = np.flatnonzero(useful).astype(np.int32).repeat(repeats[:end][useful])
         if not len(starts) and self._parts * len(self._shares) == 1:
             raise InputError(
                 f"no labelled training window of {spec.window} frames: lower config.window"

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
+from lara_jax.spec import ModelSpec
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.header import Header
@@ -19,40 +20,55 @@ Codes = Int[np.ndarray, "codes 1+attributes"]
 
 
 def from_labels(
-    summaries: Sequence[Summary], class_names: Sequence[str], attribute_names: Sequence[str]
+    summaries: Sequence[Summary],
+    class_names: Sequence[str],
+    attribute_names: Sequence[str],
+    earlier: ModelSpec | None = None,
 ) -> Codes:
-    """The pairs of class and vector that occur. Without attributes each class is its own."""
-    given, guessed, corrected = (
-        list[tuple[int, ...]](),
-        list[tuple[int, ...]](),
-        dict[tuple[int, ...], str](),
-    )
-    for summary in summaries:
+    """The pairs of class and vector that occur, here or in the `earlier` model's codebook.
+
+    Without attributes each class is its own. A class whose labels state none has all zeros.
+    """
+    if not any(summary.segments for summary in summaries) and not earlier:
+        raise InputError("the training split has no labelled frame")
+    if not attribute_names:
+        count = len(class_names)
+        return np.column_stack([np.arange(count), np.eye(count)]).astype(np.int32)
+    given = _inherited(earlier, class_names, attribute_names) if earlier else []
+    guessed, corrected = list[tuple[int, ...]](), dict[tuple[int, ...], str]()
+    for summary in filter(lambda summary: summary.attribute_names, summaries):
         classes = positions(summary.class_frames, class_names).tolist()
         columns = match_columns(summary.attribute_names, attribute_names, summary.name, "attribute")
         for rows, codes in ((given, summary.codes), (guessed, summary.model_codes)):
             for index, *flags in codes:
-                label = classes[max(index, -1 - index)]
-                own = [flags[c] for c in columns] or [
-                    int(c == label) for c in range(len(class_names))
-                ]
-                if index < 0:
-                    corrected[label, *own] = summary.name
-                else:
-                    rows.append((label, *own))
+                row = (classes[max(index, -1 - index)], *(flags[c] for c in columns))
+                if index >= 0:
+                    rows.append(row)
+                elif any(flags):
+                    corrected[row] = summary.name
     # A model's vectors serve only for a class that has no other, and never if they are another's.
     for rows in (guessed, list(corrected)):
         labels, vectors = {row[0] for row in given}, {row[1:] for row in given}
         given += [row for row in rows if row[0] not in labels and row[1:] not in vectors]
+    lacking = set(range(len(class_names))) - {row[0] for row in given}
     for (label, *_), name in corrected.items():
-        if all(row[0] != label for row in given):
+        if label in lacking:
             raise InputError(
                 f"{name}: the rows changed to '{class_names[label]}' still have another class's "
                 "attributes, and no other row has that class: set their attributes too"
             )
-    if not given:
-        raise InputError("the training split has no labelled frame")
+    given += [(label, *[0] * len(attribute_names)) for label in lacking]
     return np.unique(np.array(given, np.int32), axis=0)
+
+
+def _inherited(
+    earlier: ModelSpec, class_names: Sequence[str], attribute_names: Sequence[str]
+) -> list[tuple[int, ...]]:
+    classes = positions(earlier.class_names, class_names).tolist()
+    if min(columns := positions(attribute_names, earlier.attribute_names)) < 0:
+        return []
+    rows = ((classes[old], *(flags[c] for c in columns)) for old, *flags in earlier.codes)
+    return [row for row in rows if row[0] >= 0 and any(row[1:])]
 
 
 def from_file(

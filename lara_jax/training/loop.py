@@ -12,13 +12,16 @@ from tensorboardX import SummaryWriter
 
 import tfds_lara
 from lara_jax import config as configs
+from lara_jax.answers.estimate import describe_estimate
+from lara_jax.recognizer import Recognizer
 from lara_jax.run import Run
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
-from lara_jax.training import hosts, plan
+from lara_jax.training import hosts
 from lara_jax.training.checkpoints import Checkpoints
-from lara_jax.training.fit import begin_run, decoders_for, profile_for, read_labels
-from lara_jax.training.trainer import Trainer, check_finite
+from lara_jax.training.course import Course
+from lara_jax.training.finishing import profile_for
+from lara_jax.training.trainer import check_finite
 from lara_jax.training.warm_start import computes_the_same
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -33,12 +36,14 @@ def train(
     config: ConfigDict,
     workdir: str | os.PathLike[str],
     data: str | os.PathLike[str] | Dataset | None = None,
+    init: str | os.PathLike[str] | None = None,
 ) -> None:
     """Trains a network into `workdir`, or resumes the run that is there, and fits its decoders.
 
     Args:
       data: a LARa zip or folder, or a recording folder. Without it, a resumed run takes the data
-        that it began with, and a new one downloads LARa.
+        that it began with, one with `init` that model's data, and a new one downloads LARa.
+      init: the workdir of a model to continue from.
     """
     config, directory = configs.checked(config), Workdir(workdir)
     spec, earlier = directory.read_run() if directory.has_run else (None, None)
@@ -48,49 +53,77 @@ def train(
         data = data or earlier.source
     else:
         directory.check_new()
+    start, origin = _open_init(init, earlier, directory)
+    if start and not (data := data or start.run.source) and not start.run.downloaded:
+        raise InputError("the model in --init names no data of its own: give --data")
     if not isinstance(data, Dataset):
         data = tfds_lara.prepare(data, config.modality, config.split_seed)
     data = for_training(data, config.split_seed)
     if earlier and spec and not earlier.is_of(data, spec.class_names):
-        raise InputError(f"{directory.path} was trained on other data: choose another --workdir")
+        advice = "choose another --workdir; to build on this one, give it as --init"
+        raise InputError(f"{directory.path} was trained on other data: {advice}")
     stored_own = callable(config.network) and directory.model_notes()
     if spec and stored_own and not computes_the_same(config.network, directory.read_model(spec)[0]):
         raise InputError(f"the network of {directory.path} has changed: choose another --workdir")
-    taught = read_labels(data, config.other)
-    spec = spec or plan.derive_spec(config, taught.dataset, taught.has_other)
-    run, trainer = begin_run(config, spec, data), Trainer(config, spec, taught.dataset)
-    run = dataclasses.replace(run, refitted_on=earlier.refitted_on) if earlier else run
+    course = Course.of(config, data, start, spec)
+    run = dataclasses.replace(
+        course.run, init=origin, refitted_on=earlier.refitted_on if earlier else ()
+    )
 
     hosts.total([0])  # No host writes until all have looked at the workdir.
     if not hosts.is_first():
-        _train_network(trainer, directory, config.checkpoint_seconds)
+        _train_network(course, directory, config.checkpoint_seconds)
         return
     with directory.locked():
         if not earlier:
             directory.check_new()  # Another run may have come and gone since.
-        directory.write_run(spec, run)
-        _train_network(trainer, directory, config.checkpoint_seconds)
+        directory.write_run(course.spec, run)
+        _train_network(course, directory, config.checkpoint_seconds)
         kept, stored = directory.model_notes(), directory.decoder_notes()
-        _log.info("kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept)
-        if stored.get("model_identity") != kept["identity"]:
-            model, identity = directory.read_model(spec)
-            directory.write_profile(profile_for(spec, taught.dataset))
-            directory.write_decoders(
-                decoders_for(model, taught.dataset, stored.get("allowed")), identity
+        if course.estimate:
+            _log.info(describe_estimate(course.estimate))
+        else:
+            _log.info(
+                "kept the model of step %(step)d; validation accuracy was %(accuracy).3f", kept
             )
+        if stored.get("model_identity") != kept["identity"]:
+            model, identity = directory.read_model(course.spec)
+            directory.write_profile(profile_for(course.spec, course.dataset))
+            directory.write_memory(course.memory())
+            directory.write_decoders(course.decoders(model, stored.get("allowed")), identity)
         _log.info("finished: %s is ready for eval and predict", directory.path)
 
 
-def _train_network(trainer: Trainer, directory: Workdir, checkpoint_seconds: float) -> None:
-    checkpoints, first = Checkpoints(directory.checkpoints), hosts.is_first()
+def _open_init(
+    init: str | os.PathLike[str] | None, earlier: Run | None, directory: Workdir
+) -> tuple[Recognizer | None, list[str]]:
+    """The model to continue from, and what the run notes of it."""
+    if not (init := init or (earlier.init[0] if earlier and earlier.init else None)):
+        return None, []
+    if (source := Workdir(init)).path == directory.path:
+        raise InputError("the model in --init stays as it is: give a new --workdir")
+    start, identity = Recognizer.load(init), source.model_notes()["identity"]
+    if earlier and [identity] != list(earlier.init[1:]):
+        raise InputError(
+            f"{directory.path} did not start from that model: choose another --workdir"
+        )
+    return start, [str(source.path), identity]
+
+
+def _train_network(course: Course, directory: Workdir, checkpoint_seconds: float) -> None:
+    checkpoints, first, trainer = (
+        Checkpoints(directory.checkpoints),
+        hosts.is_first(),
+        course.trainer,
+    )
     restored = checkpoints.restore(jax.eval_shape(trainer.initial_state))
-    state, history = restored or (jax.jit(trainer.initial_state)(), [])
+    state, history = restored or (course.first_state(), [])
     if restored:
         _log.info("resuming at step %d", state.updates)
     board = SummaryWriter(
         str(directory.logs), purge_step=int(state.updates) + 1, write_to_disk=first
     )
-    saved_at, updates = time.monotonic(), trainer.run(state, history)
+    saved_at, updates = time.monotonic(), trainer.run(state, history, course.swap)
     with hosts.deferred_signals() as signals, board, contextlib.closing(updates):
         for done, state, loss, row, model, finished in updates:
             for name in row.keys() & _CURVES.keys():
@@ -98,7 +131,8 @@ def _train_network(trainer: Trainer, directory: Workdir, checkpoint_seconds: flo
             if model and first:
                 # After a kill, the stored model may be from a step that is still to come again.
                 stored = {"step": 0, "accuracy": -1} | directory.model_notes()
-                accuracy = next(r["accuracy"] for r in reversed(history) if "accuracy" in r)
+                validated = (r["accuracy"] for r in reversed(history) if "accuracy" in r)
+                accuracy = course.estimate[0] if course.estimate else next(validated)
                 later, better = done > stored["step"], accuracy > stored["accuracy"]
                 if later if trainer.keeps_latest else better:
                     directory.write_model(model, done, accuracy)

@@ -1,9 +1,9 @@
 """Turns a config and the data's summaries into a model's spec and a step's recipe."""
 
+import copy
 import dataclasses
 import functools
 import math
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,27 +25,39 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, value_key, vocabulary
 from tfds_lara.recording import OTHER, match_columns
-from tfds_lara.summary import Summary
+from tfds_lara.summary import Summary, attribute_names, usual_rate
 
 _WINDOWS_A_SECOND = 10
 _LONG_ACTIVITY = 40
+_FIRST_ROUNDS, _SHORT_RUN, _LIGHTER = 3, 128, 0.3
 
 
-def derive_spec(config: ConfigDict, dataset: Dataset, other: bool = False) -> ModelSpec:
-    """`other` says that the labels' `other` stands for the time between the rest."""
+def derive_spec(
+    config: ConfigDict,
+    dataset: Dataset,
+    other: bool = False,
+    earlier: ModelSpec | None = None,
+    kept: Sequence[str] = (),
+) -> ModelSpec:
+    """Args:
+    other: whether the labels' `other` stands for the time between the rest.
+    earlier: the model that is continued. Its inputs, network and attribute vectors stay.
+    kept: those of its classes that stay, with or without labels.
+    """
     training = taught(dataset, final=final_share(config) > 0)
-    rates = [summary.rate_hz for summary in dataset.split("train") if summary.rate_hz]
-    rate_hz = config.rate_hz or (statistics.median_low(rates) if rates else None)
-    classes = vocabulary(name for summary in training for name in summary.class_frames)
+    classes = vocabulary([*kept, *(name for summary in training for name in summary.class_frames)])
     last = tuple(name for name in classes if other and value_key(name) == OTHER)
     classes = tuple(name for name in classes if name not in last)
     if set(classes) == set(lara.CLASSES):
         classes = lara.CLASSES
     elif all(map(str.isdecimal, classes)):
         classes = tuple(sorted(classes, key=int))
+    if not classes + last:
+        raise InputError("nothing is labelled yet: `lara-jax suggest` says where to begin")
     if len(classes) + len(last) == 1 and not config.codebook:
-        raise InputError(f"the training split has only the class '{classes[0]}': label another")
-    channels, attributes = training[0].channels, training[0].attribute_names
+        only = (classes + last)[0]
+        raise InputError(f"the training split has only the class '{only}': label another")
+    attributes = attribute_names(training) or (earlier.attribute_names if earlier else ())
     if config.codebook and not attributes:
         raise InputError("config.codebook needs labels with attribute columns")
     if config.codebook:
@@ -55,16 +67,13 @@ def derive_spec(config: ConfigDict, dataset: Dataset, other: bool = False) -> Mo
         classes += tuple(name for name in last if name not in classes)
     else:
         classes += last
-        codes = codebook.from_labels(training, classes, attributes)
+        codes = codebook.from_labels(training, classes, attributes, earlier)
         if len(np.unique(codes[:, 1:], axis=0)) == 1:  # Such columns tell no classes apart.
             codes, attributes = codebook.from_labels(training, classes, ()), ()
     heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
     trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
-    sensors = devices(channels)
+    trained |= {value_key(name) for name in kept if earlier and name not in earlier.untrained}
     return ModelSpec(
-        network="own" if callable(config.network) else config.network,
-        channels=channels,
-        rate_hz=rate_hz,
         class_names=classes,
         attribute_names=attributes,
         heads=heads if config.head == "both" else {config.head: heads[config.head]},
@@ -72,9 +81,25 @@ def derive_spec(config: ConfigDict, dataset: Dataset, other: bool = False) -> Mo
         untrained=[name for name in classes if value_key(name) not in trained],
         labels=config.labels,
         other=bool(last) and value_key(classes[-1]) == OTHER,
-        sensors=sensors if len(sensors) > 1 and config.augment.sensor_dropout else [],
-        **_inputs_and_network(config, dataset, rate_hz, channels),
+        **(_as_before(config, earlier) if earlier else _inputs_and_network(config, dataset)),
     )
+
+
+def for_answers(config: ConfigDict, init: bool) -> ConfigDict:
+    """The config for a short run on a teacher's labels, with nothing to validate on.
+
+    Those labels are many and hold no more than the answers, so little needs to guard against them.
+    """
+    config = copy.deepcopy(config)
+    config.schedule, config.patience, config.final_fit = "anneal", 0, 0.0
+    if config.round_steps:
+        config.steps = config.steps or config.round_steps * (1 if init else _FIRST_ROUNDS)
+        config.run_length = config.run_length or _SHORT_RUN
+        config.long_context, config.neighbours = False, 0
+        config.dropout = config.input_dropout = 0.0
+        for name, strength in config.augment.items():
+            config.augment[name] = _LIGHTER * strength
+    return config
 
 
 def keeps_latest(config: ConfigDict) -> bool:
@@ -97,12 +122,6 @@ def run_length(config: ConfigDict, spec: ModelSpec) -> int:
     return min(config.run_length or 64 * max(spec.settings.get("pool", 1), 4), config.batch_size)
 
 
-def frames_at_rate(spec: ModelSpec, summary: Summary) -> int:
-    """About how many frames a recording has at the model's rate."""
-    ratio = spec.rate_hz / summary.rate_hz if spec.rate_hz and summary.rate_hz else 1
-    return math.ceil(summary.even_frames * ratio)
-
-
 class Updates(NamedTuple):
     """How many the whole run has, how many come before the final fit, and between validations."""
 
@@ -112,7 +131,7 @@ class Updates(NamedTuple):
 
 
 def count_updates(config: ConfigDict, spec: ModelSpec, dataset: Dataset) -> Updates:
-    frames = sum(frames_at_rate(spec, summary) for summary in dataset.split("train"))
+    frames = sum(summary.frames_at(spec.rate_hz) for summary in dataset.split("train"))
     epoch = math.ceil(frames / spec.stride / config.batch_size)
     segments = sum(summary.segments for summary in dataset.split("train"))
     wanted = min(config.epochs * epoch, (config.steps_a_segment or math.inf) * max(segments, 1))
@@ -175,10 +194,25 @@ def _strides(config: ConfigDict, rate_hz: float | None) -> dict[str, int]:
     return {"window": config.window or stride, "stride": stride}
 
 
-def _inputs_and_network(
-    config: ConfigDict, dataset: Dataset, rate_hz: float | None, channels: Sequence[str]
-) -> dict[str, Any]:
-    """The spec's scaling and settings."""
+def _network_name(config: ConfigDict) -> str:
+    return "own" if callable(config.network) else config.network
+
+
+def _as_before(config: ConfigDict, earlier: ModelSpec) -> dict[str, Any]:
+    """The earlier model's inputs and network, with the config's dropout."""
+    if earlier.network != (network := _network_name(config)):
+        raise InputError(f"init is a {earlier.network} network, and the config a {network}")
+    kept = ("network", "channels", "rate_hz", "offset", "scale", "clip", "bound", "sensors")
+    rates = {
+        name: config[name] for name in ("dropout", "input_dropout") if name in earlier.settings
+    }
+    return {"settings": {**earlier.settings, **rates}} | {n: getattr(earlier, n) for n in kept}
+
+
+def _inputs_and_network(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
+    """The spec's fields that do not follow from the classes."""
+    channels = dataset.split("train")[0].channels
+    rate_hz, sensors = config.rate_hz or usual_rate(dataset.split("train")), devices(channels)
     settings: dict[str, Any] = _strides(config, rate_hz)
     stride, robust = settings["stride"], config.scaling == "robust"
     sample = functools.cache(lambda: survey.draw_sample(dataset, channels, rate_hz, stride))
@@ -201,6 +235,10 @@ def _inputs_and_network(
         settings |= {"units": [config.units] * 2}
         settings |= {"limbs": find_limbs(channels)} if config.network == "tcnn_imu" else {}
     return {
+        "network": _network_name(config),
+        "channels": channels,
+        "rate_hz": rate_hz,
+        "sensors": sensors if len(sensors) > 1 and config.augment.sensor_dropout else [],
         "settings": settings,
         "offset": offset.tolist(),
         "scale": scale.tolist(),

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from lara_jax import metrics
+from lara_jax.answers.description import lower_quartiles
 from lara_jax.networks.cues import Cues, drifts
 from lara_jax.padding import ceil_div
 from tfds_lara.dataset import Dataset
@@ -23,7 +24,6 @@ BOUND = 8.0
 
 _MOST_RECORDINGS, _MOST_VALUES, _PIECES = 64, 2**22, 8
 _TAILS = 0.001
-_STILL, _LEAST_SMALL = 1e-5, 1e-3
 
 Scaling = tuple[Float[np.ndarray, " channels"], Float[np.ndarray, " channels"]]
 """Each channel's offset and scale."""
@@ -111,7 +111,8 @@ def fit_cues(sample: Sample, scaling: Scaling, vectors: np.ndarray, stride: int)
     windows = (len(places), stride, -1)
     means = signals.reshape(windows).mean(axis=1)
     movements = np.abs(np.diff(signals, axis=0, prepend=signals[:1])).reshape(windows).mean(axis=1)
-    drift, movement = _small(np.abs(drifts(means[None], places[None], True)[0])), _small(movements)
+    drift = lower_quartiles(np.abs(drifts(means[None], places[None], True)[0]))
+    movement = lower_quartiles(movements)
     unrest = np.log1p(movements / movement).mean(axis=0)
     return Cues(*(row.tolist() for row in (vectors, zero, stretch, usual, drift, movement, unrest)))
 
@@ -131,10 +132,3 @@ def _drawn_in(values: Float[np.ndarray, "time columns"]) -> Float[np.ndarray, "t
         return values
     low, high = np.quantile(values, [_TAILS, 1 - _TAILS], axis=0, method="nearest")
     return np.where(low < high, values.clip(low, high), values)
-
-
-def _small(amounts: Float[np.ndarray, "windows signals"]) -> Float[np.ndarray, " signals"]:
-    moving = (column[column > _STILL] for column in np.asarray(amounts).T)
-    return np.array([np.quantile(one, 0.25) if len(one) else 1 for one in moving]).clip(
-        _LEAST_SMALL
-    )

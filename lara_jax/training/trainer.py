@@ -65,9 +65,11 @@ class Trainer:
         )
         self._deployed = nnx.eval_shape(lambda: self._build(nnx.Rngs(0)))
         emission = Nearest if config.stop_by == "nn" and "attributes" in spec.heads else NetworkView
-        self._validation = Validation(
-            spec, self._deployed.encoder, dataset, emission(spec.codebook)
-        )
+        self._validation = None
+        if dataset.split("validation"):
+            self._validation = Validation(
+                spec, self._deployed.encoder, dataset, emission(spec.codebook)
+            )
         # The batches of each part of the run, by the number of updates at which it ends.
         self._batches, capacity = {}, 0
         for end in dict.fromkeys([self._updates.total, self._updates.held_out]):
@@ -92,7 +94,7 @@ class Trainer:
         train_step, losses = make_step(self._graph, self.recipe), list[jax.Array]()
         slow, since = True, time.monotonic()
         hidden, (total, held_out, every) = None if hosts.is_first() else True, self._updates
-        final_from = max(held_out, done)
+        final_from, validation = max(held_out, done), self._validation
         with tqdm(desc="training", initial=done, total=total, disable=hidden) as bar:
             while not self._finished(done, history):
                 if done == final_from and self._config.other and self._spec.labels != "authors":
@@ -112,15 +114,17 @@ class Trainer:
                     slow, since = time.monotonic() - since > _SLOW * len(losses), time.monotonic()
                     losses.clear()
                     history.append(row)
-                if validate:
+                if validate and validation:
                     model = self._model(state.weights, state.others)
-                    row["accuracy"] = check_finite(self._validation.accuracy(model), done)
+                    row["accuracy"] = check_finite(validation.accuracy(model), done)
                     _log.info("step %d: validation accuracy %.3f", done, row["accuracy"])
                     kept = model if self.keeps_latest or not _since_best(history) else None
                 if done == held_out < total:
                     _log.info("the final fit also learns from the validation recordings")
                     weights, others = state.held_out if swap else (state.weights, state.others)
                     state = _with_held_out(state)._replace(weights=weights, others=others)
+                elif done == total and not validation:
+                    kept = self._model(state.weights, state.others)
                 elif done == total > held_out:
                     kept = self._model(state.weights, state.others)
                     kept = dataclasses.replace(kept, held_out=self._model(*state.held_out))

@@ -12,7 +12,6 @@ from lara_jax.networks import Encoder
 from lara_jax.padding import ceil_div
 from lara_jax.spec import ModelSpec
 from lara_jax.training import hosts
-from lara_jax.training.plan import frames_at_rate
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.grid import regrid
@@ -33,7 +32,7 @@ class Validation:
         self._problem = (
             f"no labelled validation window of {spec.window} frames: lower config.window"
         )
-        longest = max((frames_at_rate(spec, summary) for summary in summaries), default=0)
+        longest = max((summary.frames_at(spec.rate_hz) for summary in summaries), default=0)
         if not (windows := encoder.count_windows(longest)):
             raise InputError(self._problem)
         # One size for all recordings, so that the network is compiled once.

@@ -1,7 +1,5 @@
 """Starts training from the weights of an earlier model."""
 
-import dataclasses
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -16,28 +14,6 @@ from lara_jax.spec import ModelSpec
 from lara_jax.training.step import TrainState
 from tfds_lara.errors import InputError
 from tfds_lara.names import positions
-
-_log = logging.getLogger(__name__)
-
-
-def continued_spec(earlier: ModelSpec, derived: ModelSpec) -> ModelSpec:
-    """The earlier model's inputs and network, with the classes of the new data."""
-    if earlier.network != derived.network:
-        raise InputError(f"init is a {earlier.network} network, and the config a {derived.network}")
-    kept = ("settings", "channels", "rate_hz", "offset", "scale", "clip", "bound", "sensors")
-    spec = dataclasses.replace(derived, **{field: getattr(earlier, field) for field in kept})
-    if spec.attribute_names or not earlier.attribute_names or "attributes" not in spec.heads:
-        return spec
-    # Labels that name only classes keep the earlier attributes, if those describe all of them.
-    classes = positions(earlier.class_names, spec.class_names).tolist()
-    codes = sorted([classes[old], *flags] for old, *flags in earlier.codes if classes[old] >= 0)
-    if len({code[0] for code in codes}) < len(spec.class_names):
-        _log.warning("init has no attributes for the new classes, so its attributes are dropped")
-        return spec
-    heads = {**spec.heads, "attributes": len(earlier.attribute_names)}
-    return dataclasses.replace(
-        spec, attribute_names=earlier.attribute_names, codes=codes, heads=heads
-    )
 
 
 def computes_the_same(own: Callable[..., Any], earlier: Model) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 import re
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Bool, Int, UInt8
 
 from tfds_lara import columns
 from tfds_lara.errors import InputError
@@ -44,8 +44,9 @@ def add_labels(
     wanted = settings.class_column if marked.format == "a table" else None
     column = _name_column(table, Choice(wanted, "class_column"), "class")
     classes, class_names = _categories(table, column)
-    attributes, attribute_names = _attributes(table, column, classes, settings, notes)
+    attributes, attribute_names, stated = _attributes(table, column, classes, settings, notes)
     origins = _origins(table, column)
+    origins[~stated & (origins == PERSON)] = CORRECTED
     told.append(f"labels: {marked.format}, column '{table.header.names[column]}'")
     return dataclasses.replace(
         recording.noted(*notes),
@@ -163,9 +164,12 @@ def _origins(table: Table, column: int) -> UInt8[np.ndarray, " rows"]:
 
 def _attributes(
     table: Table, class_column: int, classes: np.ndarray, settings: Settings, notes: list[str]
-) -> tuple[UInt8[np.ndarray, "rows attributes"], tuple[str, ...]]:
-    """The columns of zeros and ones beside `class`. In another tool's table they are metadata."""
-    header, flags = table.header, {}
+) -> tuple[UInt8[np.ndarray, "rows attributes"], tuple[str, ...], Bool[np.ndarray, " rows"]]:
+    """The columns of zeros and ones beside `class`, and the rows that do not leave all empty.
+
+    In another tool's table they are metadata.
+    """
+    header, flags, wrong, stated = table.header, {}, {}, classes < 0
     chosen = [header.require(name) for name in settings.attribute_columns]
     if not chosen and column_key(header.names[class_column]) == "class":
         plain = [
@@ -187,6 +191,9 @@ def _attributes(
         if mostly_others and not settings.attribute_columns:
             notes.append(f"ignored the labels' column '{header.names[column]}'")
             continue
-        table.refuse(others, column, "is neither 0 nor 1")
-        flags[header.names[column]] = values > 0
-    return np.array(list(flags.values()), np.uint8).reshape(len(flags), len(table)).T, tuple(flags)
+        flags[header.names[column]], wrong[column] = values > 0, others
+        stated = stated | (cells != "").to_numpy()
+    for column, others in wrong.items():
+        table.refuse(others & stated, column, "is neither 0 nor 1")
+    rows = np.array(list(flags.values()), np.uint8).reshape(len(flags), len(table)).T
+    return rows, tuple(flags), stated | (not flags)

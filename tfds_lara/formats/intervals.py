@@ -82,7 +82,11 @@ def interval_rows(
     if in_frames:
         starts, ends = (table.whole_numbers(column) for column in in_frames)
         slip = _SLIP_SECONDS * (rate_hz or 0)
-        check_intervals(starts, ends, (0, length + slip), table, slip, notes)
+        # A moment may lie within an interval, as an answer does within a prediction's row.
+        for own in (ends - starts == 1, ends - starts != 1):
+            check_intervals(
+                starts[own], ends[own], (0, length + slip), table.rows(own), slip, notes
+            )
         if (ends > length).any():
             notes.append(f"cut {ends.max() - length} frames of labels past the recording's end")
         if in_time and rate_hz:
@@ -135,9 +139,9 @@ def check_row_count(table: Table, recording: Recording) -> None:
 
 
 def paint(starts: Int[np.ndarray, " rows"], ends: Int[np.ndarray, " rows"], length: int) -> Rows:
-    """Where two intervals overlap, the later one holds."""
+    """Where two intervals overlap, the later one holds; a moment holds over any."""
     rows = np.full(length, -1)
-    for row in np.argsort(starts, kind="stable").tolist():
+    for row in np.lexsort((starts, ends - starts == 1)).tolist():
         rows[starts[row] : ends[row]] = row
     return rows
 

@@ -1,0 +1,138 @@
+"""What the labels, and any earlier model, say about every moment."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from lara_jax import kernels
+from lara_jax.answers.classifier import Classifier, Examples, distances
+from lara_jax.answers.moments import Moments
+from lara_jax.decoders.chains import Chain
+from lara_jax.decoders.emissions import NEVER, LogProbs, NetworkView, normalised
+from lara_jax.recognizer import Recognizer
+from tfds_lara.names import positions
+from tfds_lara.recording import OTHER
+
+_MOST_ANSWERS, _MOST_FROM_INTERVALS, _MOST_GUESSES = 3000, 1200, 500
+_FIRM, _LOOSE = 0.01, 0.2
+# A guess is dropped if it lies as near to a new class as this share of its answers do.
+_AS_NEAR = 0.8
+# Exponents on the advice. A model that learnt from answers would mostly confirm its own mistakes.
+_TRUSTS, _MOST_TRUST_IN_A_PUPIL = np.array([1.0, 0.5, 0.25, 0.0]), 0.25
+_LEAST_ADVISED = 0.02
+_EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
+
+
+@dataclasses.dataclass(frozen=True)
+class Teacher:
+    """Attributes:
+    examples: the moments that the classifier was fitted on.
+    firm: the moments whose labels stand. Those of a model, and intervals of `other`, may give way.
+    new: the classes that only answers have.
+    log_probs: of each moment by itself.
+    """
+
+    moments: Moments
+    classifier: Classifier
+    examples: Int[np.ndarray, " examples"]
+    firm: Bool[np.ndarray, " moments"]
+    new: Bool[np.ndarray, " classes"]
+    log_probs: LogProbs
+
+    @classmethod
+    def fit(
+        cls, moments: Moments, class_names: Sequence[str], earlier: Recognizer | None = None
+    ) -> Self:
+        """`earlier` is the model whose logits the moments have."""
+        count, [other] = len(class_names), positions([OTHER], class_names)
+        firm = moments.answered | (moments.checked & (moments.classes != other))
+        advice = _advice(moments, class_names, earlier)
+        labels = moments.classes
+        if earlier and not earlier.memory:
+            labels = np.where(labels < 0, advice.argmax(axis=1), labels)
+        kinds = (moments.answered, firm & ~moments.answered, ~firm & (labels >= 0))
+        limits = (_MOST_ANSWERS, _MOST_FROM_INTERVALS, _MOST_GUESSES)
+        rows = np.concatenate([_thinned(labels, *one) for one in zip(kinds, limits, strict=True)])
+        examples = Examples(
+            moments.features[rows], labels[rows], np.where(firm[rows], _FIRM, _LOOSE)
+        )
+        classifier = Classifier.fit(examples, count)
+
+        new = ~np.isin(range(count), labels[~moments.answered])
+        if (doubtful := _like_a_new_class(classifier, examples, new) & ~firm[rows]).any():
+            rows, classifier = rows[~doubtful], Classifier.fit(examples.select(~doubtful), count)
+        asked = moments.answered[rows]
+        trust = _trust(classifier.left_out[asked], advice[rows[asked]], labels[rows[asked]])
+        if earlier and earlier.decoders.estimate:
+            trust = min(trust, _MOST_TRUST_IN_A_PUPIL)
+        log_probs = normalised(classifier.log_probs(moments.features) + trust * advice)
+        return cls(moments, classifier, rows, firm, new, log_probs)
+
+    def posteriors(self) -> Float[np.ndarray, "moments classes"]:
+        """By a hidden Markov model that passes through the firm labels."""
+        moments, count = self.moments, len(self.new)
+        likeliest = self.log_probs.argmax(axis=1)
+        moves = np.full((count, count), _UNSEEN_TRANSITION)
+        np.add.at(moves, (likeliest[:-1], likeliest[1:]), ~moments.starts[1:])
+        moves /= moves.sum(axis=1, keepdims=True)
+        pinned = np.where(moments.classes[:, None] == np.arange(count), 0, NEVER / 100)
+        scores = np.where(self.firm[:, None], pinned, _EVIDENCE * self.log_probs)
+        chain = Chain(np.arange(count), np.full(count, 1 / count), moves[None])
+        lattice = chain.lattice(scores, moments.starts, None).padded()
+        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments)])
+
+
+def _advice(moments: Moments, class_names: Sequence[str], earlier: Recognizer | None) -> LogProbs:
+    """Each class's log odds against the likeliest, by the model or else by a model's labels.
+
+    A class that these do not know is as good as their best guess.
+    """
+    if earlier:
+        spec = earlier.model.spec
+        chances = np.exp(NetworkView(spec.codebook).log_probs(moments.logits, np.empty(0, int)))
+        places = positions(class_names, spec.class_names)
+        chances, known = chances[:, places], (places >= 0) & spec.codebook.trained[places]
+    else:
+        guessed = np.where(moments.checked, -1, moments.classes)
+        chances = np.float32(guessed[:, None] == np.arange(len(class_names)))
+        known = chances.any(axis=0)
+    odds = np.log(np.where(known, chances, 0) + _LEAST_ADVISED, dtype=np.float32)
+    return np.where(known, odds - odds.max(axis=1, keepdims=True), np.float32(-1e-3))
+
+
+def _trust(left_out: LogProbs, advice: LogProbs, truth: Int[np.ndarray, " answers"]) -> float:
+    """The exponent that explains the answers best. It takes some evidence to lower it."""
+    fits = [normalised(left_out + t * advice)[np.arange(len(truth)), truth].sum() for t in _TRUSTS]
+    return float(_TRUSTS[np.argmax(fits + 2 * _TRUSTS)])
+
+
+def _thinned(
+    labels: Int[np.ndarray, " moments"], among: Bool[np.ndarray, " moments"], most: int
+) -> Int[np.ndarray, " chosen"]:
+    """Evenly spaced within each class. A class's number grows with the root of its share."""
+    rows = np.flatnonzero(among)
+    if len(rows) <= most:
+        return rows
+    classes, counts = np.unique(labels[rows], return_counts=True)
+    wanted = np.minimum(np.ceil(most * counts**0.5 / np.sum(counts**0.5)).astype(int), counts)
+    return np.concatenate(
+        [
+            rows[labels[rows] == label][(2 * np.arange(n) + 1) * count // (2 * n)]
+            for label, count, n in zip(classes, counts, wanted, strict=True)
+        ]
+    )
+
+
+def _like_a_new_class(
+    classifier: Classifier, examples: Examples, new: Bool[np.ndarray, " classes"]
+) -> Bool[np.ndarray, " examples"]:
+    """Whoever did not know a class gave its time another name."""
+    near = np.zeros(len(examples.classes), bool)
+    for label in np.flatnonzero(new):
+        if (own := examples.classes == label).sum() > 1:
+            apart = distances(classifier.points, classifier.points[own])
+            near |= apart.min(axis=1) < np.quantile(np.sort(apart[own])[:, 1], _AS_NEAR)
+    return near
