@@ -5,13 +5,19 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lara_jax.answers.search import Search
     from lara_jax.answers.suggest import suggest
     from lara_jax.recognizer import Recognizer
     from lara_jax.training.fit import fit
 
-__all__ = ["Recognizer", "fit", "suggest"]
+__all__ = ["Recognizer", "Search", "fit", "suggest"]
 
-_HOMES = {"Recognizer": "recognizer", "fit": "training.fit", "suggest": "answers.suggest"}
+_HOMES = {
+    "Recognizer": "recognizer",
+    "Search": "answers.search",
+    "fit": "training.fit",
+    "suggest": "answers.suggest",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -40,6 +40,11 @@ _TRAINING = {
     "data": _Flag(_PATH, f"{_DATA}; without it, LARa is downloaded"),
     "workdir": _Flag(_TEXT, "a folder or gs://bucket/run; by default runs/ and the config's name"),
 }
+_SEARCHING = {
+    "data": _Flag(_PATH, _DATA, required=True),
+    "workdir": _Flag(_TEXT, "a model's directory, if there is one yet"),
+    "out": _Flag(_PATH, "the CSV file to write", required=True),
+}
 
 _COMMANDS = {
     "demo": _Command(
@@ -58,10 +63,37 @@ _COMMANDS = {
         "Train a network and fit its decoders, or resume that.",
         {
             **_TRAINING,
+            "config": _TRAINING["config"]._replace(required=False),
+            "init": _Flag(_TEXT, "a model's directory to go on from; its config is the default"),
             "distributed": _Flag(_SWITCH, "join the other hosts of a cluster", False),
             "coordinator": _Flag(_TEXT, "HOST:PORT of the first host, outside a cluster"),
             "hosts": _Flag(flags.IntegerParser(1), "with --coordinator: how many hosts there are"),
             "host": _Flag(flags.IntegerParser(0), "with --coordinator: which one this is, from 0"),
+        },
+    ),
+    "suggest": _Command(
+        "Choose the moments that are most worth labelling.",
+        {
+            **_SEARCHING,
+            "count": _Flag(flags.IntegerParser(1), "how many", 50),
+            "seed": _Flag(flags.IntegerParser(0), "another one gives other moments", 0),
+        },
+    ),
+    "find": _Command(
+        "Rank the stretches that are like an example, or that have some attributes.",
+        {
+            **_SEARCHING,
+            "like": _Flag(_TEXT, "the example, as RECORDING:START-END in frames"),
+            "attributes": _Flag(_TEXT, "names with commas between; 'not NAME' must not hold"),
+            "count": _Flag(flags.IntegerParser(1, 10_000), "how many", 10),
+        },
+    ),
+    "add-classes": _Command(
+        "Copy a model, with more classes that it knows by their attributes alone.",
+        {
+            **_WORKDIR,
+            "codebook": _Flag(_PATH, "a CSV file of class and the attributes", required=True),
+            "out": _Flag(_TEXT, "the directory for the new model", required=True),
         },
     ),
     "cross-validate": _Command(

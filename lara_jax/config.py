@@ -104,9 +104,7 @@ def load(name: str, overrides: Mapping[str, str] | None = None) -> ConfigDict:
         config = ConfigDict(runpy.run_path(str(path))["get_config"]())
     except Exception as error:
         raise InputError(f"{path}: get_config() failed with {error!r}") from None
-    for field, text in (overrides or {}).items():
-        _override(config, field, text)
-    return checked(config)
+    return _overridden(config, overrides or {})
 
 
 def checked(config: ConfigDict) -> ConfigDict:
@@ -141,11 +139,13 @@ def stored(config: ConfigDict) -> dict[str, object]:
     return config.to_dict() | {"network": getattr(network, "__name__", str(network))}
 
 
-def restored(fields: Mapping[str, object]) -> ConfigDict:
-    """Undoes `stored`. Fields that came later have their defaults."""
-    config = defaults()
+def restored(fields: Mapping[str, object], overrides: Mapping[str, str]) -> ConfigDict:
+    """Undoes `stored`, then sets `overrides`. Fields that came later are as in today's preset."""
+    if fields.get("network") not in _CHOICES["network"]:
+        raise InputError("that model was imported, or has a network of your own: give --config")
+    config = load("tcn") if fields["network"] == "tcn" else defaults()
     config.update_from_flattened_dict(flatten(fields))
-    return config
+    return _overridden(config, overrides)
 
 
 def as_begun(config: ConfigDict, began: Mapping[str, object]) -> ConfigDict:
@@ -166,6 +166,12 @@ def flatten(fields: Mapping[str, object]) -> dict[str, object]:
         inner = flatten(value) if isinstance(value, dict) else {"": value}
         flat |= {f"{name}.{key}".rstrip("."): item for key, item in inner.items()}
     return flat
+
+
+def _overridden(config: ConfigDict, overrides: Mapping[str, str]) -> ConfigDict:
+    for field, text in overrides.items():
+        _override(config, field, text)
+    return checked(config)
 
 
 def _override(config: ConfigDict, field: str, text: str) -> None:

@@ -37,9 +37,11 @@ def remember(spec: ModelSpec, dataset: Dataset, summaries: Sequence[Summary]) ->
     frames = np.zeros((len(summaries), len(spec.class_names) + 1))
     for row, summary in zip(frames, summaries, strict=True):
         row[positions(summary.class_frames, spec.class_names)] = [*summary.class_frames.values()]
-        row *= summary.repeats
+        row *= summary.rehearsals or 1
     labels = np.flatnonzero(frames[:, :-1].any(axis=0))
-    total = sum(summary.frames_at(spec.rate_hz) * summary.repeats for summary in summaries)
+    total = sum(
+        summary.frames_at(spec.rate_hz) * (summary.rehearsals or 1) for summary in summaries
+    )
     count = min(_MOST_PIECES, _MOST_VALUES // (length * len(spec.channels)), total // length)
     wanted = np.resize(labels, max(count, len(labels)))
     owners = np.array(
@@ -81,7 +83,7 @@ def with_memory(dataset: Dataset, memory: Sequence[Piece]) -> Dataset:
             summarise(recording, "train"),
             fingerprint=piece.fingerprint,
             checked=piece.checked,
-            repeats=max(round(min(piece.stands_for, most)), 1),
+            rehearsals=max(round(min(piece.stands_for, most)), 1),
         )
         for piece, recording in zip(pieces, recordings.values(), strict=True)
     )

@@ -17,6 +17,7 @@ from lara_jax.evaluation.scores import Scores
 from lara_jax.evaluation.scoring import score
 from lara_jax.memory import Piece
 from lara_jax.model import Model
+from lara_jax.new_classes import with_class
 from lara_jax.run import Run
 from lara_jax.screening.profile import Profile
 from lara_jax.screening.screen import screen_whole
@@ -80,6 +81,14 @@ class Recognizer:
         for caveat in caveats:
             _log.warning(caveat)
         return dataclasses.replace(scores, notes=[*caveats, *scores.notes])
+
+    def with_class(self, name: str, attributes: Sequence[str]) -> Self:
+        """A recognizer that also predicts this class, wherever these attributes and no others hold.
+
+        For a class that it has, they are one more way to do it.
+        """
+        model, decoders = with_class(self.model, self.decoders, name, attributes)
+        return dataclasses.replace(self, model=model, decoders=decoders)
 
     @property
     def channels(self) -> tuple[str, ...]:

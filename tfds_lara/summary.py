@@ -34,7 +34,7 @@ class Summary:
       segments: how many runs of one class the labels have.
       moments, intervals: how many of those a person labelled: as a lone frame, and otherwise.
       checked: the frames that a person labelled.
-      repeats: how many times as often as others training draws its frames.
+      rehearsals: for a piece of a model's memory, how many times as often as others it is drawn.
       part_of: the recording that it was cut from, if any.
     """
 
@@ -61,7 +61,7 @@ class Summary:
     moments: int = 0
     intervals: int = 0
     checked: int = 0
-    repeats: int = 1
+    rehearsals: int = 0
 
     @property
     def digest(self) -> str:

@@ -1,11 +1,14 @@
 """What to label next."""
 
 import contextlib
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
+from lara_jax.answers.lottery import draws
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.questions import MOST_QUESTIONS, choose
 from lara_jax.answers.teacher import Teacher
@@ -16,8 +19,9 @@ from tfds_lara.errors import InputError
 from tfds_lara.names import vocabulary
 from tfds_lara.recording import Recording
 from tfds_lara.splits import for_training, not_tested
+from tfds_lara.summary import Summary
 
-_MOST_MOMENTS = 24_000
+_MOST_MOMENTS, _MANY_ANSWERS = 24_000, 300
 
 
 class Question(NamedTuple):
@@ -45,8 +49,7 @@ def suggest(
     own = _teaching(dataset, recognizer.run.split_seed if recognizer else 0)
     dataset = dataset.moved(dict.fromkeys(own, "train"))
     taught = with_memory(dataset, recognizer.memory) if recognizer else dataset
-    listed = {summary.name for summary in dataset.summaries}
-    summaries = [s for s in taught.summaries if s.name in own or s.name not in listed]
+    summaries = [s for s in taught.summaries if s.name in own or s.rehearsals]
     names = [name for s in summaries for name, frames in s.class_frames.items() if frames]
     classes = vocabulary([*names, *(recognizer.class_names if recognizer else ())])
     model = recognizer.model if recognizer else None
@@ -58,11 +61,27 @@ def suggest(
             known[rows][nearest(frames, np.array(frame))] = True
     can_teach = recognizer or len(np.unique(moments.classes[moments.classes >= 0])) > 1
     teacher = Teacher.fit(moments, classes, recognizer) if can_teach else None
+    drawn = _drawn(moments, summaries[: len(own)], known, count)
+    known[list(drawn)] = True
     rng = np.random.default_rng([seed, known.sum()])
-    chosen = choose(moments, teacher, moments.recordings < len(own), known, count, rng)
-    return [
-        Question(summaries[moments.recordings[at]].name, int(moments.frames[at])) for at in chosen
-    ]
+    chosen = choose(moments, teacher, moments.recordings < len(own), known, count - len(drawn), rng)
+    frames = {at: int(moments.frames[at]) for at in chosen.tolist()} | drawn
+    # Mixed, so that a person who stops early has answered both kinds.
+    ranks = np.concatenate([np.linspace(0, 1, len(kind), False) for kind in (chosen, drawn)])
+    questions = [Question(summaries[moments.recordings[at]].name, frames[at]) for at in frames]
+    return [questions[at] for at in np.argsort(ranks, kind="stable")]
+
+
+def _drawn(
+    moments: Moments, summaries: Sequence[Summary], known: Bool[np.ndarray, " moments"], count: int
+) -> dict[int, int]:
+    """The lottery's next frames by their moments: a fifth of the questions, and later a tenth."""
+    early = moments.answered.sum() < _MANY_ANSWERS
+    frames, places = draws(moments, summaries)
+    left = dict[int, int]()
+    for place, frame in zip(places[~known[places]], frames[~known[places]], strict=True):
+        left.setdefault(int(place), int(frame))
+    return dict(itertools.islice(left.items(), count // (5 if early else 10)))
 
 
 def _teaching(dataset: Dataset, split_seed: int) -> set[str]:

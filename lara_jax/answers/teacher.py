@@ -29,7 +29,8 @@ _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
 @dataclasses.dataclass(frozen=True)
 class Teacher:
     """Attributes:
-    examples: the moments that the classifier was fitted on.
+    rows: the moments that are the classifier's examples.
+    advice: what an earlier model adds to each moment's log probabilities.
     firm: the moments whose labels stand. Those of a model, and intervals of `other`, may give way.
     new: the classes that only answers have.
     log_probs: of each moment by itself.
@@ -37,7 +38,9 @@ class Teacher:
 
     moments: Moments
     classifier: Classifier
-    examples: Int[np.ndarray, " examples"]
+    examples: Examples
+    rows: Int[np.ndarray, " examples"]
+    advice: LogProbs
     firm: Bool[np.ndarray, " moments"]
     new: Bool[np.ndarray, " classes"]
     log_probs: LogProbs
@@ -63,13 +66,23 @@ class Teacher:
 
         new = ~np.isin(range(count), labels[~moments.answered])
         if (doubtful := _like_a_new_class(classifier, examples, new) & ~firm[rows]).any():
-            rows, classifier = rows[~doubtful], Classifier.fit(examples.select(~doubtful), count)
+            rows, examples = rows[~doubtful], examples.select(~doubtful)
+            classifier = Classifier.fit(examples, count)
         asked = moments.answered[rows]
         trust = _trust(classifier.left_out[asked], advice[rows[asked]], labels[rows[asked]])
         if earlier and earlier.decoders.estimate:
             trust = min(trust, _MOST_TRUST_IN_A_PUPIL)
         log_probs = normalised(classifier.log_probs(moments.features) + trust * advice)
-        return cls(moments, classifier, rows, firm, new, log_probs)
+        return cls(moments, classifier, examples, rows, trust * advice, firm, new, log_probs)
+
+    def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> LogProbs:
+        """Those of these examples, by a classifier that is fitted on the others."""
+        others = self.examples.select(np.delete(np.arange(len(self.rows)), left_out))
+        classifier = Classifier.fit(others, len(self.new), trees)
+        return (
+            classifier.log_probs(self.examples.features[left_out])
+            + self.advice[self.rows[left_out]]
+        )
 
     def posteriors(self) -> Float[np.ndarray, "moments classes"]:
         """By a hidden Markov model that passes through the firm labels."""

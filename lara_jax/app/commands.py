@@ -27,8 +27,17 @@ def check(data: Path, modality: str, pictures: Path | None) -> int:
 
 
 def train(
-    config: str, overrides: dict[str, str], data: Path | None, workdir: str | None, **cluster: Any
+    config: str | None,
+    overrides: dict[str, str],
+    data: Path | None,
+    workdir: str | None,
+    init: str | None,
+    **cluster: Any,
 ) -> None:
+    if not (config or init):
+        raise InputError("flag --config is required, such as --config=tcn")
+    if init and not workdir:
+        raise InputError("with --init, give --workdir: the folder for the new model")
     if cluster["distributed"] or cluster["coordinator"]:
         from lara_jax.training.hosts import own_gpus
 
@@ -41,10 +50,35 @@ def train(
             advice = "Outside a cluster, give --coordinator, --hosts and --host"
             raise InputError(f"{error} {advice}") from None
     keep_compilations()
-    from lara_jax.config import load
+    from lara_jax.config import load, restored
+    from lara_jax.store.workdir import Workdir
     from lara_jax.training import loop
 
-    loop.train(load(config, overrides), workdir or Path("runs", Path(config).stem), data)
+    if config:
+        chosen = load(config, overrides)
+    else:
+        chosen = restored(Workdir(str(init)).read_run()[1].config, overrides)
+    loop.train(chosen, workdir or Path("runs", Path(str(config)).stem), data, init)
+
+
+def suggest(**options: Any) -> None:
+    keep_compilations()
+    from lara_jax.app import labelling
+
+    labelling.suggest(**options)
+
+
+def find(**options: Any) -> None:
+    keep_compilations()
+    from lara_jax.app import labelling
+
+    labelling.find(**options)
+
+
+def add_classes(**options: Any) -> None:
+    from lara_jax.app import labelling
+
+    labelling.add_classes(**options)
 
 
 def eval(**options: Any) -> None:  # noqa: A001 (the command's name)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from lara_jax import kernels
 from lara_jax.decoders.codebook import Codebook
@@ -19,6 +19,7 @@ from lara_jax.decoders.emissions import (
     LogProbs,
     NetworkView,
     Steps,
+    normalised,
     sigmoid,
 )
 from lara_jax.decoders.sequences import Sequences
@@ -64,6 +65,11 @@ class Classifier(Emission):
     def log_prior(self) -> Float[np.ndarray, " classes"]:
         return np.asarray(self.arrays["log_prior"])
 
+    @property
+    def read(self) -> Bool[np.ndarray, " classes"]:
+        """The classes whose scores are features: those that there were when it was fitted."""
+        return np.asarray(self.arrays.get("read", np.ones(len(self.codebook.trained), bool)))
+
     @abc.abstractmethod
     def _fit(self, features: np.ndarray, windows: Sequences, steps: int, trees: int) -> dict: ...
 
@@ -71,6 +77,7 @@ class Classifier(Emission):
         if self.paper and "attributes" in logits:
             return sigmoid(logits["attributes"])
         log_probs = NetworkView(self.codebook).log_probs(logits, np.empty(0, int))
+        log_probs = log_probs if self.read.all() else normalised(log_probs[:, self.read])
         if self.paper:
             return np.exp(log_probs)
         # Logits are near Gaussian where probabilities pile up at 0 and 1. The class scores bring

@@ -66,7 +66,7 @@ def fit_process(
     # A step that no window has gives the step-free matrix.
     chain = kernels.hmm_fit(labels, classes, into, steps + 1, _UNSEEN_TRANSITION)
     changing = np.mean(np.diff(windows.classes, prepend=-1) != 0)
-    transitions = _opened(np.exp(np.asarray(chain.log_transitions)), unseen, prior, changing)
+    transitions = opened(np.exp(np.asarray(chain.log_transitions)), unseen, prior, changing)
 
     pairs, states = _pairs(step_of, windows.classes, np.flatnonzero(unseen))
     moves = np.zeros((len(pairs), len(pairs)))
@@ -83,7 +83,7 @@ def fit_process(
     pair_prior = _normalised(
         np.where(new, len(states) / classes, np.bincount(states, None, len(new)))
     )
-    moves = _normalised(_opened(_normalised(moves), new, pair_prior, changing) * possible[between])
+    moves = _normalised(opened(_normalised(moves), new, pair_prior, changing) * possible[between])
     step_prior = _normalised(counts[:steps].sum(1) + 1)
     return Process(
         prior, step_prior, class_given_step[:steps], transitions, pairs, pair_prior, moves
@@ -102,7 +102,7 @@ def _pairs(
     return pairs, states[: len(both)]
 
 
-def _opened(transitions: np.ndarray, new: np.ndarray, prior: np.ndarray, rate: float) -> np.ndarray:
+def opened(transitions: np.ndarray, new: np.ndarray, prior: np.ndarray, rate: float) -> np.ndarray:
     """Lets states that no window had be entered and left at the usual rate of change."""
     if not new.any():
         return transitions

@@ -144,7 +144,7 @@ class Batches:
                 if len(stretch) >= spec.window:
                     start, end = end, end + len(stretch)
                     frames[start:end], stretches[start:end] = spec.scaled(stretch[:]), next(numbers)
-                    repeats[start:end] = summary.repeats
+                    repeats[start:end] = summary.rehearsals or 1
                     labels, flags = target_windows(spec, recording, stretch, stride=1)
                     classes[start : start + len(labels)] = labels
                     attributes[start : start + len(labels)] = flags[:, : self._attributes]

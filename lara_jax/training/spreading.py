@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Int
 
 from lara_jax.answers.estimate import estimate_accuracy
+from lara_jax.answers.lottery import drawn_answers
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.teacher import Teacher
 from lara_jax.recognizer import Recognizer
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
-from tfds_lara.names import positions, translate, vocabulary
+from tfds_lara.names import positions, translate
 from tfds_lara.recording import MODEL, OTHER, PERSON, Recording
 from tfds_lara.summary import Summary, label_facts
 
@@ -42,8 +43,8 @@ def spread(
     teacher = Teacher.fit(moments, class_names, init)
     classes, estimate = teacher.posteriors().argmax(axis=1), list[float]()
     if everywhere:
-        people = positions((s.person for s in summaries), vocabulary(s.person for s in summaries))
-        estimate = estimate_accuracy(teacher, people[moments.recordings])
+        own_data = [summary for summary in summaries if not summary.rehearsals]
+        estimate = estimate_accuracy(teacher, drawn_answers(moments, own_data))
     else:
         segments = np.cumsum(moments.starts | (np.diff(classes, prepend=-1) != 0))
         answered = np.isin(segments, segments[moments.answered])

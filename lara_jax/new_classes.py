@@ -1,0 +1,63 @@
+"""Gives a trained model a class that it knows by its attributes alone."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from lara_jax.decoders.fitted import Decoders
+from lara_jax.decoders.widening import widened
+from lara_jax.model import Model
+from lara_jax.spec import ModelSpec
+from tfds_lara.errors import InputError
+from tfds_lara.names import listing, positions
+from tfds_lara.recording import match_columns
+
+# The class head's logit for it, which no window has trained.
+_RULED_OUT = -20.0
+
+
+def with_class(
+    model: Model, decoders: Decoders, name: str, attributes: Sequence[str]
+) -> tuple[Model, Decoders]:
+    """With one more row in the codebook. A new class comes last, or before `other`."""
+    spec = model.spec
+    vector, [label] = _vector(spec, name, attributes), positions([name], spec.class_names).tolist()
+    if [label, *vector] in map(list, spec.codes):
+        return model, decoders
+    if label >= 0:
+        spec = dataclasses.replace(spec, codes=[*spec.codes, [label, *vector]])
+        classifiers = {
+            key: dataclasses.replace(one, codebook=spec.codebook)
+            for key, one in decoders.classifiers.items()
+        }
+        decoders = dataclasses.replace(decoders, codebook=spec.codebook, classifiers=classifiers)
+        return Model.from_arrays(spec, model.arrays()), decoders
+
+    if twins := [spec.class_names[old] for old, *flags in spec.codes if flags == vector]:
+        raise InputError(
+            f"'{name}' has the attributes of '{twins[0]}': only labels tell them apart"
+        )
+    at, arrays = len(spec.class_names) - spec.other, model.arrays()
+    for key in arrays if "classes" in spec.heads else ():
+        if "heads/" in key:
+            fill = _RULED_OUT if key.endswith("bias") else 0
+            arrays[key] = np.insert(arrays[key], spec.heads["attributes"] + at, fill, axis=-1)
+    spec = dataclasses.replace(
+        spec,
+        class_names=[*spec.class_names[:at], name.strip(), *spec.class_names[at:]],
+        codes=[*([old + (old >= at), *flags] for old, *flags in spec.codes), [at, *vector]],
+        heads={head: size + (head == "classes") for head, size in spec.heads.items()},
+        untrained=[*spec.untrained, name.strip()],
+    )
+    return Model.from_arrays(spec, arrays), widened(decoders, spec.codebook, at)
+
+
+def _vector(spec: ModelSpec, name: str, attributes: Sequence[str]) -> list[int]:
+    if not (spec.attribute_names and "attributes" in spec.heads):
+        raise InputError("this model has no attributes, so a new class needs labels: train --init")
+    if isinstance(attributes, str) or not (name.strip() and attributes):
+        known = listing(spec.attribute_names, 40)
+        raise InputError(f"a class needs a name, and a list of some of the attributes {known}")
+    held = match_columns(spec.attribute_names, attributes, "the model", "attribute")
+    return [int(at in held) for at in range(len(spec.attribute_names))]
