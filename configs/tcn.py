@@ -25,6 +25,6 @@ def get_config() -> ConfigDict:
     config.weight_decay = 0.1
     config.batch_size, config.run_length = 2048, None
     config.epochs, config.steps_a_segment, config.min_steps = 115.0, 3.0, 3000
-    config.final_fit, config.round_steps = 0.6, 400
+    config.final_fit, config.round_steps = 0.6, 300
     config.patience = 0
     return config

@@ -83,8 +83,8 @@ def label_windows(
     """The class and attributes that score each window of a stretch of an aligned recording.
 
     A window's class is the commonest among its frames, the lowest of equals, or -1 if unlabelled
-    frames outnumber it. An attribute holds if it does in most frames of that class: a majority
-    over all frames would mix two activities' attributes into the vector of a third.
+    frames outnumber it and none is an answer. An attribute holds if it does in most frames of that
+    class: a majority over all frames would mix two activities' attributes into a third's vector.
     """
     assert recording.classes is not None
     assert recording.attributes is not None
@@ -97,6 +97,7 @@ def label_windows(
         return totals[firsts + spec.window] - totals[firsts]
 
     votes = count(classes[:, None] == np.array([*range(unlabelled), -1]))
+    votes[count(recording.moments()[rows, None])[:, 0] > 0, -1] = 0
     winners, flags = votes.argmax(axis=1).astype(np.int32), recording.attributes[rows]
     if spec.labels == "authors":
         attributes = count(flags) > 0

@@ -34,4 +34,4 @@ def describe_estimate(estimate: Sequence[float]) -> str:
     value, low, high = estimate
     if (low, high) == (0, 1):
         return "there are too few answers to estimate the accuracy"
-    return f"by the answers, the accuracy is about {value:.2f} (95 % interval: {low:.2f} to {high:.2f})"
+    return f"by the answers, the accuracy is about {value:.2f} (95 %: {low:.2f} to {high:.2f})"

@@ -20,7 +20,7 @@ _FOLLOWED = 0.3
 def draws(
     moments: Moments, summaries: Sequence[Summary]
 ) -> tuple[Int[np.ndarray, " draws"], Int[np.ndarray, " draws"]]:
-    """The first frames of the order that have a signal and no interval, and the moment nearest each.
+    """The first frames of the order that have a signal and no interval, and their moments.
 
     Each recording's draws arrive by a Poisson process of its own, so others can come and go.
     """
@@ -36,7 +36,8 @@ def draws(
     arrivals, frames, places = np.hstack(found)
     order = np.argsort(arrivals)[:_DRAWS]
     frames, places = frames[order].astype(int), places[order].astype(int)
-    kept = moments.answered[places] | ~moments.checked[places]
+    intervals = np.pad(moments.checked & ~moments.answered, 1)
+    kept = ~(intervals[places] | intervals[places + 1] | intervals[places + 2])
     return frames[kept], places[kept]
 
 

@@ -11,7 +11,7 @@ from jaxtyping import Bool
 from lara_jax.answers.lottery import draws
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.questions import MOST_QUESTIONS, choose
-from lara_jax.answers.teacher import Teacher
+from lara_jax.answers.teacher import Teacher, adviser
 from lara_jax.memory import with_memory
 from lara_jax.recognizer import Recognizer
 from tfds_lara.dataset import Dataset
@@ -51,6 +51,7 @@ def suggest(
     taught = with_memory(dataset, recognizer.memory) if recognizer else dataset
     summaries = [s for s in taught.summaries if s.name in own or s.rehearsals]
     names = [name for s in summaries for name, frames in s.class_frames.items() if frames]
+    recognizer = adviser(recognizer, summaries)
     classes = vocabulary([*names, *(recognizer.class_names if recognizer else ())])
     model = recognizer.model if recognizer else None
     moments = Moments.of(taught, summaries, classes, model, _MOST_MOMENTS)

@@ -15,13 +15,14 @@ from lara_jax.decoders.emissions import NEVER, LogProbs, NetworkView, normalised
 from lara_jax.recognizer import Recognizer
 from tfds_lara.names import positions
 from tfds_lara.recording import OTHER
+from tfds_lara.summary import Summary
 
 _MOST_ANSWERS, _MOST_FROM_INTERVALS, _MOST_GUESSES = 3000, 1200, 500
 _FIRM, _LOOSE = 0.01, 0.2
 # A guess is dropped if it lies as near to a new class as this share of its answers do.
 _AS_NEAR = 0.8
 # Exponents on the advice. A model that learnt from answers would mostly confirm its own mistakes.
-_TRUSTS, _MOST_TRUST_IN_A_PUPIL = np.array([1.0, 0.5, 0.25, 0.0]), 0.25
+_TRUSTS, _MOST_TRUST_IN_A_PUPIL = np.array([1.0, 0.5, 0.25, 0.0]), 0.5
 _LEAST_ADVISED = 0.02
 _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
 
@@ -30,7 +31,6 @@ _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
 class Teacher:
     """Attributes:
     rows: the moments that are the classifier's examples.
-    advice: what an earlier model adds to each moment's log probabilities.
     firm: the moments whose labels stand. Those of a model, and intervals of `other`, may give way.
     new: the classes that only answers have.
     log_probs: of each moment by itself.
@@ -40,7 +40,6 @@ class Teacher:
     classifier: Classifier
     examples: Examples
     rows: Int[np.ndarray, " examples"]
-    advice: LogProbs
     firm: Bool[np.ndarray, " moments"]
     new: Bool[np.ndarray, " classes"]
     log_probs: LogProbs
@@ -73,16 +72,13 @@ class Teacher:
         if earlier and earlier.decoders.estimate:
             trust = min(trust, _MOST_TRUST_IN_A_PUPIL)
         log_probs = normalised(classifier.log_probs(moments.features) + trust * advice)
-        return cls(moments, classifier, examples, rows, trust * advice, firm, new, log_probs)
+        return cls(moments, classifier, examples, rows, firm, new, log_probs)
 
     def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> LogProbs:
         """Those of these examples, by a classifier that is fitted on the others."""
         others = self.examples.select(np.delete(np.arange(len(self.rows)), left_out))
         classifier = Classifier.fit(others, len(self.new), trees)
-        return (
-            classifier.log_probs(self.examples.features[left_out])
-            + self.advice[self.rows[left_out]]
-        )
+        return classifier.log_probs(self.examples.features[left_out])
 
     def posteriors(self) -> Float[np.ndarray, "moments classes"]:
         """By a hidden Markov model that passes through the firm labels."""
@@ -96,6 +92,16 @@ class Teacher:
         chain = Chain(np.arange(count), np.full(count, 1 / count), moves[None])
         lattice = chain.lattice(scores, moments.starts, None).padded()
         return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments)])
+
+
+def adviser(earlier: Recognizer | None, summaries: Sequence[Summary]) -> Recognizer | None:
+    """None for a model that learnt all that it knows from answers that are here."""
+    nothing_new = not any(summary.rehearsals for summary in summaries)
+    return (
+        None
+        if earlier and earlier.decoders.estimate and earlier.memory and nothing_new
+        else earlier
+    )
 
 
 def _advice(moments: Moments, class_names: Sequence[str], earlier: Recognizer | None) -> LogProbs:

@@ -125,7 +125,7 @@ def run_split(
     if not parts:
         return None
     classes, attributes = map(np.concatenate, zip(*labels, strict=True))
-    if spec.attribute_names and not all(summary.attribute_names for summary in summaries):
+    if spec.attribute_names and not all(s.attribute_names for s in summaries if s.segments):
         attributes = attributes[:, :0]
     return Outputs(
         Sequences.join(parts), classes, attributes, np.concatenate(unknown), truths, names, notes
@@ -143,7 +143,7 @@ def label_split(
 def _walk(
     spec: ModelSpec, dataset: Dataset, split: str, step_names: Sequence[str], names: Sequence[str]
 ) -> Iterable[tuple[Recording, Windows, Sequences]]:
-    summaries = dataset.split(split)
+    summaries = [summary for summary in dataset.split(split) if any(summary.class_frames.values())]
     people = positions((s.person for s in summaries), vocabulary(s.person for s in summaries))
     for number, summary in enumerate(tqdm(summaries, split, disable=None, leave=False)):
         recording = align(spec, dataset.read(summary), names)

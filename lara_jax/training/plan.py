@@ -29,7 +29,7 @@ from tfds_lara.summary import Summary, attribute_names, usual_rate
 
 _WINDOWS_A_SECOND = 10
 _LONG_ACTIVITY = 40
-_FIRST_ROUNDS, _SHORT_RUN, _LIGHTER = 3, 128, 0.3
+_FIRST_ROUNDS, _SHORT_RUN, _LIGHTER = 4, 128, 0.3
 
 
 def derive_spec(

@@ -10,7 +10,7 @@ from jaxtyping import Int
 from lara_jax.answers.estimate import estimate_accuracy
 from lara_jax.answers.lottery import drawn_answers
 from lara_jax.answers.moments import Moments, nearest
-from lara_jax.answers.teacher import Teacher
+from lara_jax.answers.teacher import Teacher, adviser
 from lara_jax.recognizer import Recognizer
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
@@ -36,6 +36,7 @@ def spread(
     Unless `everywhere`, it labels only the segments with an answer, and the classes that are new.
     """
     summaries = dataset.split("train")
+    init = adviser(init, summaries)
     model = init.model if init else None
     moments = Moments.of(dataset, summaries, class_names, model, _MOST_MOMENTS)
     if not init and (moments.classes < 0).all():
