@@ -5,20 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lara_jax.decoders.emissions import GDAP
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.decoders.widening import widened
+from lara_jax.memory import Piece
 from lara_jax.model import Model
 from lara_jax.spec import ModelSpec
+from lara_jax.windows import centres
 from tfds_lara.errors import InputError
-from tfds_lara.names import listing, positions
+from tfds_lara.names import listing, positions, translate
 from tfds_lara.recording import match_columns
 
 # The class head's logit for it, which no window has trained.
 _RULED_OUT = -20.0
+_TAKEN, _MOST_HEAD_START = 0.025, 12.0
 
 
 def with_class(
-    model: Model, decoders: Decoders, name: str, attributes: Sequence[str]
+    model: Model, decoders: Decoders, memory: Sequence[Piece], name: str, attributes: Sequence[str]
 ) -> tuple[Model, Decoders]:
     """With one more row in the codebook. A new class comes last, or before `other`."""
     spec = model.spec
@@ -50,7 +54,26 @@ def with_class(
         heads={head: size + (head == "classes") for head, size in spec.heads.items()},
         untrained=[*spec.untrained, name.strip()],
     )
+    head_start = _head_start(Model.from_arrays(spec, arrays), memory, at)
+    spec = dataclasses.replace(spec, head_starts={**spec.head_starts, name.strip(): head_start})
     return Model.from_arrays(spec, arrays), widened(decoders, spec.codebook, at)
+
+
+def _head_start(model: Model, memory: Sequence[Piece], label: int) -> float:
+    """A network sees the vectors that it knows everywhere, so a new one would hardly ever win.
+
+    It gets as much as leaves nearly all of the remembered work to the known classes.
+    """
+    spec, view, behind = model.spec, GDAP(model.spec.codebook), [np.empty(0)]
+    for one in (piece.recording for piece in memory):
+        if len(middles := centres(spec, np.arange(len(one.frames))).astype(int)):
+            classes = translate(np.asarray(one.classes)[middles], one.class_names, spec.class_names)
+            log_probs = view.log_probs(model.logits([one.frames]), classes)
+            known = log_probs[(classes >= 0) & (classes < label)]
+            behind.append(np.delete(known, label, axis=1).max(axis=1) - known[:, label])
+    if not len(leads := np.concatenate(behind)):
+        return 0.0
+    return float(np.quantile(leads, _TAKEN).clip(0, _MOST_HEAD_START))
 
 
 def _vector(spec: ModelSpec, name: str, attributes: Sequence[str]) -> list[int]:

@@ -87,7 +87,7 @@ class Recognizer:
 
         For a class that it has, they are one more way to do it.
         """
-        model, decoders = with_class(self.model, self.decoders, name, attributes)
+        model, decoders = with_class(self.model, self.decoders, self.memory, name, attributes)
         return dataclasses.replace(self, model=model, decoders=decoders)
 
     @property

@@ -31,6 +31,7 @@ class ModelSpec:
       bound: if given, scaled values stay within this of 0.
       labels: how frames' labels become a window's: `majority`, `centre` or `authors`.
       untrained: the classes that had no training frames.
+      head_starts: what is added to the log odds of some of those, by their names.
       other: whether the last class is `other`, learnt from the time between labels.
       sensors: groups of channels. It was trained to do without any one, which then is `offset`.
     """
@@ -51,6 +52,7 @@ class ModelSpec:
     bound: float | None = None
     sensors: Sequence[Sequence[int]] = ()
     other: bool = False
+    head_starts: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def window(self) -> int:
@@ -68,7 +70,8 @@ class ModelSpec:
     def codebook(self) -> Codebook:
         codes = np.array(self.codes, np.int32)
         trained = np.array([name not in self.untrained for name in self.class_names])
-        return Codebook(codes[:, 0], codes[:, 1:], trained, self.other)
+        head_starts = np.array([self.head_starts.get(name, 0) for name in self.class_names], "f")
+        return Codebook(codes[:, 0], codes[:, 1:], trained, self.other, head_starts)
 
     def scaled(
         self, frames: Float[np.ndarray, "*time channels"]

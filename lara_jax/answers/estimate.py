@@ -8,7 +8,7 @@ from jaxtyping import Bool
 from lara_jax.answers.teacher import Teacher
 from lara_jax.study.estimate import TAIL
 
-_FOLDS, _TREES, _LEAST_DRAWN, _LEAST_LABELS = 3, 30, 4, 10
+_FOLDS, _TREES, _LEAST_DRAWN, _LEAST_LABELS = 5, 30, 4, 10
 
 
 def estimate_accuracy(teacher: Teacher, drawn: Bool[np.ndarray, " moments"]) -> list[float]:

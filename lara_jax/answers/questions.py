@@ -1,7 +1,7 @@
 """Chooses the moments to ask about: each stands for many that are in doubt, and for other ones."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 
 from lara_jax.answers.classifier import Points, Space, distances, margins
 from lara_jax.answers.moments import Moments
@@ -10,7 +10,7 @@ from lara_jax.answers.teacher import Teacher
 MOST_QUESTIONS = 2000
 
 _CANDIDATES, _MOST_KNOWN = 3000, 3000
-_DOUBT, _RARITY = 6, 0.0
+_DOUBT = 6
 # Likeness falls to a third at this share of the usual distance between moments.
 _REACH = 0.4
 
@@ -29,9 +29,9 @@ def choose(
     """
     free = open_to_ask & ~known & ~np.roll(known, 1) & ~np.roll(known, -1)
     rows = np.flatnonzero(free)
-    weights = _worth(teacher)[rows] if teacher else np.ones(len(rows))
+    doubts = 1.001 - margins(teacher.log_probs[rows]) if teacher else np.ones(len(rows))
     rows = rows[
-        np.argsort(rng.exponential(size=len(rows)) / weights)[: max(_CANDIDATES, 3 * count)]
+        np.argsort(rng.exponential(size=len(rows)) / doubts**_DOUBT)[: max(_CANDIDATES, 3 * count)]
     ]
     if not len(rows):
         return rows
@@ -56,9 +56,3 @@ def herd(
         gains -= (likeness[nearer].clip(old, best[nearer, None]) - old).sum(axis=0)
         gains[excludes[pick]] = -np.inf
     return np.array(chosen, int)
-
-
-def _worth(teacher: Teacher) -> Float[np.ndarray, " moments"]:
-    likeliest = teacher.log_probs.argmax(axis=1)
-    rarity = np.bincount(likeliest)[likeliest] ** -_RARITY
-    return (1.001 - margins(teacher.log_probs).astype(float)) ** _DOUBT * rarity

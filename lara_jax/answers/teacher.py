@@ -24,6 +24,7 @@ _AS_NEAR = 0.8
 # Exponents on the advice. A model that learnt from answers would mostly confirm its own mistakes.
 _TRUSTS, _MOST_TRUST_IN_A_PUPIL = np.array([1.0, 0.5, 0.25, 0.0]), 0.5
 _LEAST_ADVISED = 0.02
+_FOUND, _MOST_HEAD_START = 0.7, 1.5
 _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
 
 
@@ -71,7 +72,8 @@ class Teacher:
         trust = _trust(classifier.left_out[asked], advice[rows[asked]], labels[rows[asked]])
         if earlier and earlier.decoders.estimate:
             trust = min(trust, _MOST_TRUST_IN_A_PUPIL)
-        log_probs = normalised(classifier.log_probs(moments.features) + trust * advice)
+        lead = _head_starts(classifier.left_out, examples.classes, new)
+        log_probs = normalised(classifier.log_probs(moments.features) + trust * advice + lead)
         return cls(moments, classifier, examples, rows, firm, new, log_probs)
 
     def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> LogProbs:
@@ -126,6 +128,17 @@ def _trust(left_out: LogProbs, advice: LogProbs, truth: Int[np.ndarray, " answer
     """The exponent that explains the answers best. It takes some evidence to lower it."""
     fits = [normalised(left_out + t * advice)[np.arange(len(truth)), truth].sum() for t in _TRUSTS]
     return float(_TRUSTS[np.argmax(fits + 2 * _TRUSTS)])
+
+
+def _head_starts(
+    left_out: LogProbs, classes: Int[np.ndarray, " examples"], new: Bool[np.ndarray, " classes"]
+) -> Float[np.ndarray, " classes"]:
+    """Beside classes with many examples, a new one gets what it takes to find its own answers."""
+    leads = np.zeros(len(new), np.float32)
+    for label in np.unique(classes[new[classes]]) if not new.all() else ():
+        own = left_out[classes == label]
+        leads[label] = np.quantile(own[:, ~new].max(axis=1) - own[:, label], _FOUND)
+    return leads.clip(0, _MOST_HEAD_START)
 
 
 def _thinned(

@@ -14,12 +14,14 @@ class Codebook:
     Attributes:
       trained: false for a class that the network saw no frame of, and knows by attributes alone.
       other: whether the last class is the time between the others.
+      head_starts: what GDAP adds to each class's log odds.
     """
 
     classes: Int[np.ndarray, " codes"]
     vectors: Int[np.ndarray, "codes attributes"]
     trained: Bool[np.ndarray, " classes"]
     other: bool = False
+    head_starts: Float[np.ndarray, " classes"] | float = 0.0
 
     @property
     def arguments(self) -> tuple[np.ndarray, np.ndarray, int]:

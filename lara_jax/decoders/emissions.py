@@ -39,7 +39,7 @@ class GDAP(Emission):
     def log_probs(self, logits: Logits, steps: Steps) -> LogProbs:
         arguments = (*self.codebook.arguments, self.codebook.log_shares)
         scores = by_blocks(lambda x: kernels.gdap_log_scores(x, *arguments), logits["attributes"])
-        return normalised(scores)
+        return normalised(scores + self.codebook.head_starts)
 
 
 class DAP(Emission):

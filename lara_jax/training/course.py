@@ -64,12 +64,13 @@ class Course:
         own = plan.taught(dataset, final=True)
         sparse, run = mostly_answers(own), _record(config, dataset, init)
         taught, other, _ = read_labels(dataset, config.other)
-        config = plan.for_answers(config, bool(init)) if sparse else config
         earlier, kept = init.model.spec if init else None, list[str]()
         if init and earlier:
             match_columns(own[0].channels, earlier.channels, own[0].name, "earlier model's channel")
             taught, other = with_memory(taught, init.memory), other or earlier.other
             kept = _kept_classes(init, taught)
+        if sparse:
+            config = plan.for_answers(config, bool(init), _knows_more(init, taught))
         spec = spec or plan.derive_spec(config, taught, other, earlier, kept)
         _announce(spec, dataset)
         estimate: Sequence[float] = ()
@@ -113,6 +114,13 @@ def read_labels(dataset: Dataset, other: bool) -> Reading:
     for line in reading.lines:
         _log.info(line)
     return reading
+
+
+def _knows_more(init: Recognizer | None, dataset: Dataset) -> bool:
+    """Whether it learnt from whole intervals, or rehearses some."""
+    rehearsed = [summary for summary in dataset.summaries if summary.rehearsals]
+    dense = sum(s.intervals for s in rehearsed) > sum(s.moments for s in rehearsed)
+    return init is not None and (dense or not init.decoders.estimate)
 
 
 def _kept_classes(init: Recognizer, dataset: Dataset) -> list[str]:

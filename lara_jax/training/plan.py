@@ -29,7 +29,7 @@ from tfds_lara.summary import Summary, attribute_names, usual_rate
 
 _WINDOWS_A_SECOND = 10
 _LONG_ACTIVITY = 40
-_FIRST_ROUNDS, _SHORT_RUN, _LIGHTER = 4, 128, 0.3
+_FIRST_ROUNDS, _SHORT_RUN, _LIGHTER, _GENTLER = 4, 128, 0.3, 0.25
 
 
 def derive_spec(
@@ -73,7 +73,9 @@ def derive_spec(
     heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
     trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
     trained |= {value_key(name) for name in kept if earlier and name not in earlier.untrained}
+    head_starts = earlier.head_starts.items() if earlier else ()
     return ModelSpec(
+        head_starts={name: lead for name, lead in head_starts if value_key(name) not in trained},
         class_names=classes,
         attribute_names=attributes,
         heads=heads if config.head == "both" else {config.head: heads[config.head]},
@@ -85,10 +87,11 @@ def derive_spec(
     )
 
 
-def for_answers(config: ConfigDict, init: bool) -> ConfigDict:
+def for_answers(config: ConfigDict, init: bool, gently: bool) -> ConfigDict:
     """The config for a short run on a teacher's labels, with nothing to validate on.
 
     Those labels are many and hold no more than the answers, so little needs to guard against them.
+    If `gently`, the model already knows more than these answers, and only has to keep that.
     """
     config = copy.deepcopy(config)
     config.schedule, config.patience, config.final_fit = "anneal", 0, 0.0
@@ -96,6 +99,9 @@ def for_answers(config: ConfigDict, init: bool) -> ConfigDict:
         config.steps = config.steps or config.round_steps * (1 if init else _FIRST_ROUNDS)
         config.run_length = config.run_length or _SHORT_RUN
         config.long_context, config.neighbours = False, 0
+    if gently:
+        config.learning_rate *= _GENTLER
+    elif config.round_steps:
         config.dropout = config.input_dropout = 0.0
         for name, strength in config.augment.items():
             config.augment[name] = _LIGHTER * strength

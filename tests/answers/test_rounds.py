@@ -39,7 +39,7 @@ def with_sweeping(seed):
     """Where others carry, this person does something that nobody has labelled before."""
     one = shift(seed)
     labels, frames = names(one).astype(object), one.frames.copy()
-    frames[labels == "carry"] = frames[labels == "pack"] * np.tile([1, 1, 1, 0.1, 3, 0.1], 3)
+    frames[labels == "carry"] = frames[labels == "pack"] + np.tile([0.7, -0.7, 0.7, 0, 0, 0], 3)
     labels[labels == "carry"] = "sweep"
     return Recording.from_arrays(frames, labels, RATE, CHANNELS, name=f"r{seed}")
 

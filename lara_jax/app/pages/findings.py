@@ -67,7 +67,7 @@ def trust(study: Study) -> Iterator[str]:
             "people, work or sensors can make it worse: only spot checks would show that."
         )
     else:
-        yield "Its mistakes are not on record, so shares have no interval: run eval --refit."
+        yield "Its mistakes are not on record, so shares have no interval without spot checks."
 
 
 def _rows(table: Table) -> list[dict[str, Any]]:
