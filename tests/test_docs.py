@@ -27,6 +27,17 @@ def commands(page):
             yield [found[1] or found[2], *shlex.split(found[3], comments=True)]
 
 
+def _for_answers(path):
+    """The folder `shifts`, with answers alone, and attributes for the guide's labels."""
+    answers, new_classes = blocks(ROOT / "docs" / "answers.md", "csv")
+    shutil.copytree(path / "my_recordings", path / "shifts", ignore=shutil.ignore_patterns("*_labels*"))
+    (path / "shifts" / "answers0.csv").write_text(answers)
+    (path / "new_classes.csv").write_text(new_classes)
+    for labels in (path / "my_recordings").glob("*_labels.csv"):
+        rows = zip(labels.read_text().split(), ("moving,low", "1,0", "0,1"), strict=True)
+        labels.write_text("\n".join(map(",".join, rows)))
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """The guide's folder and model. Training is cut short."""
@@ -42,6 +53,7 @@ def home(tmp_path_factory):
         )
         write_rows(data / f"{name}.csv", [("acc_x", "acc_y", "acc_z"), *frames])
         (data / f"{name}_labels.csv").write_text(blocks(ROOT / "docs" / "guide.md", "csv")[2])
+    _for_answers(path)
     (path / "configs").symlink_to(ROOT / "configs")
     for name in ("monday", "tuesday", "new_shift"):
         shutil.copy(data / "anna.csv", path / f"{name}.csv")
@@ -54,9 +66,8 @@ def home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(config, "checked", shortened)
         patch.chdir(path)
-        assert (
-            cli.main(["train", "--config=tcn", "--data=my_recordings", "--workdir=runs/mine"]) == 0
-        )
+        assert cli.main(["train", "--config=tcn", "--data=my_recordings", "--workdir=runs/mine"]) == 0
+        shutil.copytree("runs/mine", "runs/attributes")
         yield path
 
 
