@@ -4,6 +4,11 @@ import dataclasses
 import os
 from pathlib import Path
 
+# The tests' programs are small, so compiling them costs more than running them. And with a worker
+# on each core, a library's waiting threads only take time from the other worker.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import hypothesis
 import jax
 import pytest

@@ -27,8 +27,9 @@ _CHOICES = {
 }
 _POSITIVE = (
     *("window", "stride", "rate_hz", "steps", "batch_size", "run_length", "learning_rate"),
-    *("round_steps", "eval_every", "memory_gib", "shares", "filters", "units", "width"),
+    *("round_steps", "eval_every", "memory_gib", "shares", "filters", "units", "width", "blocks"),
 )
+_MOST_BLOCKS = 12
 _DERIVED = ("window", "stride", "run_length")
 _BELOW_ONE = (
     *("dropout", "input_dropout", "final_fit"),
@@ -56,6 +57,7 @@ def defaults() -> ConfigDict:
             "filters": 64,
             "units": 128,
             "width": 64,
+            "blocks": config_dict.placeholder(int),
             "look_ahead_seconds": config_dict.placeholder(float),
             "cues": False,
             "long_context": False,
@@ -128,6 +130,8 @@ def checked(config: ConfigDict) -> ConfigDict:
             if not 0 <= value < 2**31 or (value == 0 and field in _POSITIVE):
                 least = "above 0" if field in _POSITIVE else "0 or more"
                 raise InputError(f"config.{field} is {value}; it must be {least}, and below 2^31")
+            if field == "blocks" and value > _MOST_BLOCKS:
+                raise InputError(f"config.blocks is {value}; it must be at most {_MOST_BLOCKS}")
             if value >= 1 and field in _BELOW_ONE:
                 raise InputError(f"config.{field} is {value}; it must be below 1")
     return config.lock()
@@ -140,11 +144,14 @@ def stored(config: ConfigDict) -> dict[str, object]:
 
 
 def restored(fields: Mapping[str, object], overrides: Mapping[str, str]) -> ConfigDict:
-    """Undoes `stored`, then sets `overrides`. Fields that came later are as in today's preset."""
+    """Undoes `stored`, then sets `overrides`. `steps` was that run's own, and is unset.
+
+    Fields that came later are as in today's preset.
+    """
     if fields.get("network") not in _CHOICES["network"]:
         raise InputError("that model was imported, or has a network of your own: give --config")
     config = load("tcn") if fields["network"] == "tcn" else defaults()
-    config.update_from_flattened_dict(flatten(fields))
+    config.update_from_flattened_dict(flatten(fields) | {"steps": None})
     return _overridden(config, overrides)
 
 

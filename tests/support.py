@@ -23,6 +23,7 @@ SPLITS = ("train", "train", "train", "validation", "validation", "test")
 TINY = {
     "tcn": {
         "width": 16,
+        "blocks": 3,
         "steps": 60,
         "batch_size": 256,
         "run_length": 64,

@@ -30,7 +30,9 @@ def commands(page):
 def _for_answers(path):
     """The folder `shifts`, with answers alone, and attributes for the guide's labels."""
     answers, new_classes = blocks(ROOT / "docs" / "answers.md", "csv")
-    shutil.copytree(path / "my_recordings", path / "shifts", ignore=shutil.ignore_patterns("*_labels*"))
+    shutil.copytree(
+        path / "my_recordings", path / "shifts", ignore=shutil.ignore_patterns("*_labels*")
+    )
     (path / "shifts" / "answers0.csv").write_text(answers)
     (path / "new_classes.csv").write_text(new_classes)
     for labels in (path / "my_recordings").glob("*_labels.csv"):
@@ -60,13 +62,15 @@ def home(tmp_path_factory):
     write_rows(path / "recordings.csv", [("recording", "rate_hz"), ("new_shift", 50)])
 
     def shortened(full):
-        full.update(steps=20, width=8, optimizer="adamw", batch_size=64, run_length=16)
+        full.update(steps=20, width=8, blocks=2, optimizer="adamw", batch_size=64, run_length=16)
         return checked(full)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(config, "checked", shortened)
         patch.chdir(path)
-        assert cli.main(["train", "--config=tcn", "--data=my_recordings", "--workdir=runs/mine"]) == 0
+        assert (
+            cli.main(["train", "--config=tcn", "--data=my_recordings", "--workdir=runs/mine"]) == 0
+        )
         shutil.copytree("runs/mine", "runs/attributes")
         yield path
 

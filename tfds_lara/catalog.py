@@ -259,7 +259,7 @@ def _read_index(
     below = {
         value_key(at.name): own for at, own in tree.items() if at.parent == place and at != place
     }
-    entries, problems, name_column = dict[str, Entry](), [], header.require("recording")
+    entries, name_column = dict[str, Entry](), header.require("recording")
 
     def entry_of(row: int, cell: str, name: str) -> Entry:
         names = [cell] if cell != name else []
@@ -300,7 +300,9 @@ def _read_index(
         return entry
 
     listed = [_SUFFIX.sub("", cell.rstrip("/")) for cell in cells[name_column]]
-    answered = answers.read_answers(_answer_files(directory, listed), listed)
+    answered, problems = answers.read_answers(_answer_files(directory, listed), listed)
+    if only and problems:
+        raise InputError(problems[0])
     for row, (cell, name) in enumerate(zip(cells[name_column], listed, strict=True)):
         try:
             if only is None or value_key(name) == value_key(only):

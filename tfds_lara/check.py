@@ -14,7 +14,7 @@ from tfds_lara.names import aligned, listing, value_key, vocabulary
 from tfds_lara.reading import read_entry, read_for_dataset
 from tfds_lara.recording import Recording
 from tfds_lara.splits import deal, describe_splits, for_training
-from tfds_lara.summary import Summary, attribute_names, disagreements, summarise
+from tfds_lara.summary import Summary, attribute_names, disagreements, likely_slips, summarise
 
 
 def check(
@@ -76,10 +76,14 @@ def check(
 
 def _recordings(summaries: Sequence[Summary]) -> list[str]:
     rows = [["recording", "person", "split", "frames", "Hz", "minutes", "labelled", "with steps"]]
+    rows[0] += ["by a person", "answers"] * any(s.moments or s.origins for s in summaries)
     for s in summaries:
         rate = [f"{s.rate_hz:g}", f"{s.frames / s.rate_hz / 60:.1f}"] if s.rate_hz else ["?", "?"]
         shares = (f"{sum(n.values()) / s.frames:.0%}" for n in (s.class_frames, s.step_frames))
-        rows.append([s.name, s.person, s.split, str(s.frames), *rate, *shares])
+        checked = (f"{s.checked / s.frames:.0%}", str(s.moments))
+        rows.append(
+            [s.name, s.person, s.split, str(s.frames), *rate, *shares, *checked][: len(rows[0])]
+        )
     return aligned(rows)
 
 
@@ -107,6 +111,7 @@ def _balance(summaries: Sequence[Summary], what: str) -> list[str]:
 def _warnings(summaries: Sequence[Summary], catalog: Catalog) -> Iterable[str]:
     for summary in summaries:
         yield from (f"{summary.name}: {note}" for note in summary.notes)
+    yield from likely_slips(summaries)
     trained = _frames_by_name(summaries, "class", "train")
     present = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
     if untrained := [name for name in present if not trained[value_key(name)]]:

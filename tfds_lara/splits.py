@@ -107,7 +107,11 @@ def describe_splits(summaries: Sequence[Summary]) -> list[str]:
     used = [s for s in summaries if s.split != "test"]
     if mostly_answers(used):
         counts = sum(s.moments for s in used), sum(s.intervals for s in used)
-        lines.append("{} answers and {} intervals: too few to hold any out".format(*counts))
+        lines.append(
+            "{} answers and {} intervals: a teacher labels the rest, and nothing validates".format(
+                *counts
+            )
+        )
     by_model = [
         s.name for s in summaries if s.split != "train" and any(o == MODEL for _, o in s.origins)
     ]

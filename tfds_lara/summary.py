@@ -1,10 +1,12 @@
 """What is worth knowing about a recording without opening its frames."""
 
 import dataclasses
+import difflib
 import hashlib
 import math
 import statistics
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +18,7 @@ from tfds_lara.identity import fingerprint
 from tfds_lara.names import listing, value_key
 from tfds_lara.recording import CORRECTED, PERSON, Recording, match_columns
 
-_LITTLE = 0.1
+_LITTLE, _SLIPS = 0.1, 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,6 +160,22 @@ def mostly_answers(summaries: Sequence[Summary]) -> bool:
     moments, intervals = sum(s.moments for s in summaries), sum(s.intervals for s in summaries)
     little = sum(s.checked for s in summaries) < _LITTLE * sum(s.frames for s in summaries)
     return moments > intervals or (little and any(s.moments or not s.segments for s in summaries))
+
+
+def likely_slips(summaries: Sequence[Summary], known: Sequence[str] = ()) -> list[str]:
+    """Notes on classes of a frame or two whose letters are nearly those of a commoner class."""
+    frames = Counter(dict.fromkeys(map(value_key, known), _SLIPS + 1))
+    for summary in summaries:
+        frames.update({value_key(name): n for name, n in summary.class_frames.items()})
+    return [
+        f"'{rare}' has {count} answer(s): if it is a slip for '{common}', correct it"
+        for rare, count in frames.items()
+        if 0 < count <= _SLIPS and len(rare) > 3
+        for common in difflib.get_close_matches(
+            rare, [n for n in frames if frames[n] > count], 1, 0.7
+        )
+        if ((Counter(rare) - Counter(common)) + (Counter(common) - Counter(rare))).total() <= 2
+    ]
 
 
 def disagreements(summaries: Sequence[Summary]) -> list[str]:

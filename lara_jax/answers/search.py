@@ -74,12 +74,13 @@ class Search:
             found.append(self._match(first, first + length, scores[first]))
         return found
 
-    def having(self, attributes: Sequence[str], count: int = 10) -> list[Match]:
+    def having(self, attributes: str | Sequence[str], count: int = 10) -> list[Match]:
         """The stretches in which these attributes, or this class, hold most surely.
 
-        A name with `not ` before it must not hold.
+        A name with `not ` before it must not hold. One text may have commas between names.
         """
-        if not attributes:
+        names = attributes.split(",") if isinstance(attributes, str) else attributes
+        if not (attributes := list(filter(str.strip, names))):
             raise InputError("name at least one attribute")
         chances = np.prod([self._chance(name.strip()) for name in attributes], axis=0)
         holds = chances >= chances.max() / 2
@@ -108,8 +109,11 @@ class Search:
         names = [summary.name for summary in self._summaries]
         if (number := positions([recording], names)[0]) < 0:
             raise InputError(f"there is no recording '{recording}'; there are {listing(names)}")
-        if not 0 <= start_frame < end_frame <= (frames := self._summaries[number].frames):
-            problem = f"must end after it starts, within the frames 0 to {frames}"
+        frames = self._summaries[number].frames
+        if not 0 <= start_frame < end_frame <= frames or start_frame % 1 or end_frame % 1:
+            problem = (
+                f"must be whole frames, and end after it starts, within the frames 0 to {frames}"
+            )
             raise InputError(f"the example {start_frame} to {end_frame} of {recording} {problem}")
         if not len(own := self._moments.frames[rows := self._moments.rows_of(number)]):
             raise InputError(f"{recording} has no signal")

@@ -32,6 +32,7 @@ _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
 class Teacher:
     """Attributes:
     rows: the moments that are the classifier's examples.
+    advice: what an earlier model that cannot have seen these answers adds to the log probabilities.
     firm: the moments whose labels stand. Those of a model, and intervals of `other`, may give way.
     new: the classes that only answers have.
     log_probs: of each moment by itself.
@@ -41,6 +42,7 @@ class Teacher:
     classifier: Classifier
     examples: Examples
     rows: Int[np.ndarray, " examples"]
+    advice: LogProbs
     firm: Bool[np.ndarray, " moments"]
     new: Bool[np.ndarray, " classes"]
     log_probs: LogProbs
@@ -70,17 +72,20 @@ class Teacher:
             classifier = Classifier.fit(examples, count)
         asked = moments.answered[rows]
         trust = _trust(classifier.left_out[asked], advice[rows[asked]], labels[rows[asked]])
-        if earlier and earlier.decoders.estimate:
+        if pupil := bool(earlier and earlier.decoders.estimate):
             trust = min(trust, _MOST_TRUST_IN_A_PUPIL)
         lead = _head_starts(classifier.left_out, examples.classes, new)
         log_probs = normalised(classifier.log_probs(moments.features) + trust * advice + lead)
-        return cls(moments, classifier, examples, rows, firm, new, log_probs)
+        return cls(
+            moments, classifier, examples, rows, trust * advice * (not pupil), firm, new, log_probs
+        )
 
     def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> LogProbs:
         """Those of these examples, by a classifier that is fitted on the others."""
         others = self.examples.select(np.delete(np.arange(len(self.rows)), left_out))
         classifier = Classifier.fit(others, len(self.new), trees)
-        return classifier.log_probs(self.examples.features[left_out])
+        advice = self.advice[self.rows[left_out]]
+        return classifier.log_probs(self.examples.features[left_out]) + advice
 
     def posteriors(self) -> Float[np.ndarray, "moments classes"]:
         """By a hidden Markov model that passes through the firm labels."""

@@ -11,6 +11,7 @@ from lara_jax.answers.search import Match, Search
 from lara_jax.app.pages.tables import Row, to_csv
 from lara_jax.recognizer import Recognizer
 from lara_jax.store import files
+from lara_jax.store.workdir import Workdir
 from lara_jax.training.codebook import from_file
 from tfds_lara.catalog import INDEX, scan
 from tfds_lara.dataset import Dataset
@@ -35,7 +36,7 @@ def suggest(data: Path, workdir: str | None, count: int, out: Path, seed: int) -
         in_folder and out.exists()
     ):  # Its questions are about to be replaced, so they were never put.
         names = [summary.name for summary in dataset.summaries]
-        pending = zip(names, answers.read_answers([File(out)], names), strict=True)
+        pending = zip(names, answers.read_answers([File(out)], names)[0], strict=True)
         asked = sorted(set(asked) - {(name, one.frame) for name, own in pending for one in own})
     chosen = questions.suggest(dataset, count, recognizer, asked=asked, seed=seed)
     if not chosen:
@@ -60,12 +61,13 @@ def find(
     if example:
         found = search.like(example[1], int(example[2]), int(example[3]), count)
     else:
-        found = search.having(list(filter(str.strip, (attributes or "").split(","))), count)
+        found = search.having(attributes or "", count)
     _write(out, Match._fields, found)
 
 
 def add_classes(workdir: str, codebook: Path, out: str) -> None:
     recognizer = Recognizer.load(workdir)
+    Workdir(out).check_new()
     before, attributes = recognizer.model.spec, recognizer.model.spec.attribute_names
     if not attributes:
         raise InputError("this model has no attributes, so a new class needs labels: train --init")

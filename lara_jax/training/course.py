@@ -12,6 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lara_jax import config as configs
+from lara_jax.answers.estimate import UNKNOWN
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.memory import Piece, remember, with_memory
 from lara_jax.model import Model
@@ -30,7 +31,7 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.names import listing, positions
 from tfds_lara.recording import match_columns
 from tfds_lara.splits import describe_splits, splits_by_person
-from tfds_lara.summary import mostly_answers
+from tfds_lara.summary import likely_slips, mostly_answers
 
 _SHARE_WITH_INIT = 1 / 3
 _log = logging.getLogger(__name__)
@@ -73,6 +74,8 @@ class Course:
             config = plan.for_answers(config, bool(init), _knows_more(init, taught))
         spec = spec or plan.derive_spec(config, taught, other, earlier, kept)
         _announce(spec, dataset)
+        for doubt in likely_slips(own, init.class_names if init else ()):
+            _log.warning(doubt)
         estimate: Sequence[float] = ()
         if sparse or any(s.moments and s.checked < s.frames for s in dataset.split("train")):
             taught, estimate = spread(taught, spec.class_names, init, everywhere=sparse)
@@ -81,6 +84,7 @@ class Course:
             config.steps = math.ceil(
                 _SHARE_WITH_INIT * plan.count_updates(config, spec, taught).total
             )
+        _log.info("%d steps at most", plan.count_updates(config, spec, taught).total)
         familiar = bool(init and init.run.trained_with(dataset.split("validation")))
         swap = bool(familiar and init and init.model.held_out)
         if familiar and not swap:
@@ -100,9 +104,13 @@ class Course:
 
     def decoders(self, model: Model, allowed: Sequence[Sequence[str]] | None = None) -> Decoders:
         allowed = allowed or (self.init.decoders.allowed if self.init else None)
-        if self.estimate:
-            return decoders_from_answers(model, self.dataset, self.estimate, allowed)
-        return decoders_for(model, self.dataset, allowed)
+        if not self.estimate:
+            return decoders_for(model, self.dataset, allowed)
+        decoders = decoders_from_answers(model, self.dataset, self.estimate, allowed)
+        if self.estimate != UNKNOWN:
+            return decoders
+        earlier = self.init.decoders.calibrations if self.init else {}
+        return dataclasses.replace(decoders, calibrations=earlier)
 
     def memory(self) -> list[Piece]:
         return remember(self.spec, self.dataset, plan.taught(self.dataset, final=True))

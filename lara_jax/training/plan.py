@@ -23,7 +23,7 @@ from tfds_lara import lara
 from tfds_lara.channels import devices, find_triples
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
-from tfds_lara.names import column_key, value_key, vocabulary
+from tfds_lara.names import column_key, positions, value_key, vocabulary
 from tfds_lara.recording import OTHER, match_columns
 from tfds_lara.summary import Summary, attribute_names, usual_rate
 
@@ -45,7 +45,9 @@ def derive_spec(
     kept: those of its classes that stay, with or without labels.
     """
     training = taught(dataset, final=final_share(config) > 0)
-    classes = vocabulary([*kept, *(name for summary in training for name in summary.class_frames)])
+    named = [*kept, *(name for summary in training for name in summary.class_frames)]
+    spelt = [n for n in earlier.class_names if positions([n], named)[0] >= 0] if earlier else []
+    classes = vocabulary([*spelt, *named])
     last = tuple(name for name in classes if other and value_key(name) == OTHER)
     classes = tuple(name for name in classes if name not in last)
     if set(classes) == set(lara.CLASSES):
@@ -234,7 +236,9 @@ def _inputs_and_network(config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
         if config.cues:
             cues = survey.fit_cues(sample(), (offset, scale), find_triples(channels), stride)
             settings["cues"] = dataclasses.asdict(cues)
-        if config.long_context and seconds is None:
+        if config.blocks:
+            settings["dilations"] = [2**number for number in range(config.blocks)]
+        elif config.long_context and seconds is None:
             settings |= _context(sample().usual_duration / stride)
     elif not callable(config.network):
         settings |= {"dropout": config.dropout, "filters": config.filters}

@@ -45,7 +45,8 @@ def spread(
     classes, estimate = teacher.posteriors().argmax(axis=1), list[float]()
     if everywhere:
         own_data = [summary for summary in summaries if not summary.rehearsals]
-        estimate = estimate_accuracy(teacher, drawn_answers(moments, own_data))
+        drawn = drawn_answers(moments, own_data)
+        estimate = estimate_accuracy(teacher, moments.recordings < len(own_data), drawn)
     else:
         segments = np.cumsum(moments.starts | (np.diff(classes, prepend=-1) != 0))
         answered = np.isin(segments, segments[moments.answered])

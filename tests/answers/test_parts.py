@@ -88,7 +88,7 @@ def test_a_few_answers_label_nearly_everything_and_say_how_well():
     right = np.array(CLASSES)[teacher.posteriors().argmax(axis=1)] == truth
     assert right[moments.answered].all()
     assert (moments.answered.sum(), drawn.sum()) == (60, 12)
-    _, low, high = estimate_accuracy(teacher, drawn)
+    _, low, high = estimate_accuracy(teacher, np.ones_like(drawn), drawn)
     assert 0.9 < right.mean() < high
     assert low < right.mean()
 

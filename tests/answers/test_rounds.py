@@ -62,7 +62,7 @@ def home(tmp_path_factory):
         write_rows(out, [(*header, "class"), *answers[1:], (*asked[0], "")])
         model = [f"--workdir={path / str(number)}"]
         assert main(["train", *start, f"--data={data}", *model]) == 0
-        start = [f"--init={path / str(number)}"]
+        start = [f"--init={path / str(number)}", "--config.steps=120"]
     return path
 
 
@@ -119,7 +119,12 @@ def test_a_round_resumes_exactly_and_remembers_its_init(home, monkeypatch):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoints, "save", save)
-    words = ["train", f"--workdir={home / 'again'}", "--config.checkpoint_seconds=0"]
+    words = [
+        "train",
+        f"--workdir={home / 'again'}",
+        "--config.checkpoint_seconds=0",
+        "--config.steps=120",
+    ]
     assert main([*words, f"--init={home / '1'}"]) == 130
     assert main([*words, *tiny_flags("tcn", **SETTINGS)]) == 0
     np.testing.assert_equal(*(files.read_arrays(home / n / "model.npz")[0] for n in ("2", "again")))
@@ -137,6 +142,7 @@ def test_a_new_class_is_learnt_and_an_absent_one_is_kept(pupil, labels):
         piece.recording.class_names[c] for piece in again.memory for c in {*piece.recording.classes}
     }
     assert {"sweep", "carry"} <= kept
+    assert again.decoders.estimate == {"answers": [0.5, 0, 1], "intervals": ()}[labels]
     assert again.run.inherited == pupil.run.seen
 
 
@@ -169,6 +175,7 @@ def test_the_command_finds_by_example_and_by_class(home, capsys):
         assert names(shift(1))[middles].tolist() == ["pack"] * 10
     for wish, message in {
         "--like=r1:5-99999": "within the frames",
+        "--like=r1:50-5": "end after it starts",
         "--like=r7:1-5": "no recording 'r7'",
         "--attributes=flying": "no attribute or class",
     }.items():

@@ -47,7 +47,7 @@ def test_among_answers_nothing_is_held_out_and_no_blank_is_other(data):
     assert not with_other(dataset).has_other
     lines, problems = check(data)
     assert not problems
-    assert "24 answers and 16 intervals: too few to hold any out" in lines
+    assert "24 answers and 16 intervals: a teacher labels the rest, and nothing validates" in lines
     assert "without labels: r4, r5" in lines
 
 
@@ -78,6 +78,20 @@ def test_a_wrong_answer_is_named(data, text, message):
     (data / "answers.csv").write_text(f"recording,frame,{text}\n")
     with refused(message):
         read_recording(data / "r4.csv")
+
+
+def test_check_names_each_bad_file_and_a_likely_slip(data):
+    rows = [
+        ("r4", at, name)
+        for at, name in zip(range(0, 99, 9), ("Walk", "walk", "walk", "wlak"), strict=False)
+    ]
+    write_rows(data / "answers1.csv", [("recording", "frame", "class"), *rows])
+    assert read_recording(data / "r4.csv").class_names == ("walk", "wlak")
+    (data / "answers2.csv").write_text("recording,frame,class\nr4,2.5,walk\n")
+    (data / "answers3.csv").write_text("recording,frame,class\nr9,2,walk\n")
+    lines, problems = check(data)
+    assert len(problems) == 2
+    assert any("'wlak' has 1 answer(s): if it is a slip for 'walk'" in line for line in lines)
 
 
 def test_a_moment_holds_within_an_interval_and_needs_no_attributes(data):

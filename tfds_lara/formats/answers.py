@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -35,17 +36,26 @@ def is_answer(text: str) -> bool:
     return any(map(str.isalnum, text)) and text.lower() != "n/a"
 
 
-def read_answers(files: Iterable[File], recordings: Sequence[str]) -> list[tuple[Answer, ...]]:
-    """Those of each of these recordings."""
-    found: list[dict[int, Answer]] = [{} for _ in recordings]
+def read_answers(
+    files: Iterable[File], recordings: Sequence[str]
+) -> tuple[list[tuple[Answer, ...]], list[str]]:
+    """Those of each of these recordings, in the commonest spelling of each class; and problems."""
+    rows, problems = list[_Row](), list[str]()
     for file in files:
-        for owner, new in _rows(file, recordings):
-            old = found[owner].setdefault(new.frame, new)
-            if not old.activity:
-                found[owner][new.frame] = new
-            elif new.activity and value_key(new.activity) != value_key(old.activity):
-                raise InputError(f"{new.place}: '{new.activity}' contradicts {old.place}")
-    return [tuple(own[frame] for frame in sorted(own)) for own in found]
+        try:
+            rows += _rows(file, recordings)
+        except InputError as error:
+            problems.append(str(error))
+    counts = Counter(row.answer.activity for row in rows).most_common()
+    spellings = {value_key(name): name for name, _ in reversed(counts)}
+    found: list[dict[int, Answer]] = [{} for _ in recordings]
+    for owner, given in rows:
+        new = dataclasses.replace(given, activity=spellings[value_key(given.activity)])
+        if not (old := found[owner].setdefault(new.frame, new)).activity:
+            found[owner][new.frame] = new
+        elif new.activity not in ("", old.activity):
+            problems.append(f"{new.place}: '{new.activity}' contradicts {old.place}")
+    return [tuple(own[frame] for frame in sorted(own)) for own in found], problems
 
 
 def _rows(file: File, recordings: Sequence[str]) -> Iterable[_Row]:
