@@ -50,13 +50,14 @@ def _process(process: Process, at: int) -> Process:
     )
     if not pairs:
         return process
-    pair_prior, last = _with_share(process.pair_prior, pairs, count), np.arange(pairs + 1) == pairs
+    steps = np.arange(-1, len(process.step_prior))
+    added, margin = np.column_stack([steps, np.full_like(steps, at)]), (0, len(steps))
+    pair_prior = np.append(count * process.pair_prior, [1 / len(steps)] * len(steps)) / (count + 1)
+    moves, last = np.pad(process.pair_transitions, margin), np.arange(len(pair_prior)) >= pairs
     return process._replace(
-        pairs=np.vstack([process.pairs + (process.pairs >= at) * [0, 1], [-1, at]]),
+        pairs=np.vstack([process.pairs + (process.pairs >= at) * [0, 1], added]),
         pair_prior=pair_prior,
-        pair_transitions=opened(
-            _with_zeros(process.pair_transitions, pairs), last, pair_prior, changing
-        ),
+        pair_transitions=opened(moves, last, pair_prior, changing),
     )
 
 

@@ -46,6 +46,8 @@ def train(
       init: the workdir of a model to continue from.
     """
     config, directory = configs.checked(config), Workdir(workdir)
+    if init and Workdir(init).path == directory.path:
+        raise InputError("the model in --init stays as it is: give a new --workdir")
     spec, earlier = directory.read_run() if directory.has_run else (None, None)
     if earlier:
         config = configs.as_begun(config, earlier.config) if earlier.config else config
@@ -100,8 +102,7 @@ def _open_init(
     """The model to continue from, and what the run notes of it."""
     if not (init := init or (earlier.init[0] if earlier and earlier.init else None)):
         return None, []
-    if (source := Workdir(init)).path == directory.path:
-        raise InputError("the model in --init stays as it is: give a new --workdir")
+    source = Workdir(init)
     start, identity = Recognizer.load(init), source.model_notes()["identity"]
     if earlier and [identity] != list(earlier.init[1:]):
         raise InputError(

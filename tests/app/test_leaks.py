@@ -115,7 +115,7 @@ def test_a_correction_trains_with_its_classes_attributes(data, predicted):
     [summary] = [summary for summary in dataset.summaries if summary.name == "r5"]
     assert align(spec, dataset.read(summary)).attributes[int(row[0])].tolist() == [1, 1]
 
-    row[2] = "new"
+    next(row for row in predicted if row[2].endswith(CLASSES[1]))[2] = "new"
     write_rows(data / "r5_labels.csv", predicted)
     with refused("r5: the rows changed to 'new' still have another class's attributes"):
         plan.derive_spec(tiny("tcn"), for_training(prepare(data), 0))

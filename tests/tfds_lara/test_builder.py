@@ -102,13 +102,13 @@ def test_a_changed_file_is_never_served_stale(copy):
 
 
 def test_a_broken_off_build_is_not_trusted(copy, monkeypatch):
-    def read_until_the_last(entry, read=builder.read_labelled):
+    def read_until_the_last(entry, read=builder.read_for_dataset):
         if entry.name == "r5":
             raise KeyboardInterrupt
         return read(entry)
 
     with monkeypatch.context() as patch:
-        patch.setattr(builder, "read_labelled", read_until_the_last)
+        patch.setattr(builder, "read_for_dataset", read_until_the_last)
         with pytest.raises(KeyboardInterrupt):
             prepare(copy)
     assert len(prepare(copy).summaries) == 6
@@ -140,7 +140,7 @@ def test_check_shows_every_problem_at_once(copy, capsys):
     assert main(["check", f"--data={copy}"]) == 1
     output = capsys.readouterr().out
     for problem in (
-        "no r1_labels.csv",
+        "without labels: r1",
         "no file r2.csv",
         "r3 lacks the channel acc_y",
         "r4.csv, row 802",
@@ -165,7 +165,7 @@ def test_short_recordings_share_shards_and_a_change_rebuilds_one(tmp_path, monke
     prepare(data)
     assert sum(path.stat().st_size for path in records.rglob("*")) < 3 * 2**20
     monkeypatch.setattr(
-        builder, "read_labelled", lambda e, r=builder.read_labelled: read.append(e) or r(e)
+        builder, "read_for_dataset", lambda e, r=builder.read_for_dataset: read.append(e) or r(e)
     )
     (data / "r7_labels.csv").write_text("start_frame,end_frame,class,moving,low\n0,9,new,1,1\n")
     changed = prepare(data)

@@ -66,7 +66,7 @@ def test_a_vectors_length_is_the_same_however_it_is_turned():
     ("seconds", "look_ahead", "pool"), [(2, None, 1), (10, None, 8), (100, None, 16), (10, 1, 1)]
 )
 def test_context_follows_how_long_activities_last(seconds, look_ahead, pool):
-    config = tiny("tcn", look_ahead_seconds=look_ahead)
+    config = tiny("tcn", look_ahead_seconds=look_ahead, blocks=None)
     assert plan.derive_spec(config, dataset_of(signal(), seconds)).settings.get("pool", 1) == pool
 
 
