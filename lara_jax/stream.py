@@ -71,6 +71,9 @@ class Stream:
             self._restart()
             self.push(np.tile(spec.offset, (spec.window, 1)))
             self.flush()
+            if (evidence := self._decoder.step_evidence) and evidence.emission:
+                logits = {name: np.zeros((1, size), "f") for name, size in spec.heads.items()}
+                evidence.emission.log_probs(logits, np.zeros(1, int))
         self._decoder = self._step_free
         self.regridder = Regridder(len(spec.channels), spec.rate_hz, spec.rate_hz, spec.spares)
 
