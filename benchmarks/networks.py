@@ -137,7 +137,7 @@ def _families(shape: Shape) -> list[tuple[str, type[torch.nn.Module]]]:
 
 def _our_inference(shape: Shape) -> Contender:
     return functools.partial(
-        infer, shape.build(False), shape.frames(shape.windows)[0]
+        infer, shape.build(False), [shape.frames(shape.windows)[0]]
     ), shape.windows
 
 

@@ -10,7 +10,7 @@ from flax import nnx
 
 from lara_jax.networks import Network, weights
 from lara_jax.networks.exported import Exported, exported_arrays
-from lara_jax.networks.inference import HostLogits, Sliceable, infer, joined
+from lara_jax.networks.inference import HostLogits, Sliceable, infer
 from lara_jax.spec import ModelSpec
 from tfds_lara.errors import InputError
 
@@ -62,5 +62,4 @@ class Model:
         self, stretches: Sequence[Sliceable], chunk_sizes: Sequence[int] | None = None
     ) -> HostLogits:
         """Those of the windows of one stretch after another."""
-        parts = [infer(self.network, one, self.spec.scaled, chunk_sizes) for one in stretches]
-        return joined(self.network, parts)
+        return infer(self.network, stretches, self.spec.scaled, chunk_sizes)

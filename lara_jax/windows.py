@@ -60,11 +60,14 @@ def centres(
     return (positions[firsts + (spec.window - 1) // 2] + positions[firsts + spec.window // 2]) / 2
 
 
+def check_rate(name: str, rate_hz: float | None) -> None:
+    if not rate_hz:
+        raise InputError(f"{name} has no sample rate: give it a rate_hz, or a time column")
+
+
 def place_windows(spec: ModelSpec, recording: Recording) -> Windows:
-    if spec.rate_hz and not recording.rate_hz:
-        raise InputError(
-            f"{recording.name} has no sample rate: give it a rate_hz, or a time column"
-        )
+    if spec.rate_hz:
+        check_rate(recording.name, recording.rate_hz)
     grid = regrid(recording, spec.channels, spec.rate_hz, spec.spares)
     middles, starts = [np.empty(0)], [np.empty(0, bool)]
     covered = np.zeros(len(recording.frames), bool)

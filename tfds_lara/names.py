@@ -17,6 +17,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", value_key(name))
 
 
+@functools.lru_cache(2**16)
 def value_key(name: str) -> str:
     """Classes, steps, people and files match whatever their case and stray spaces."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -4,8 +4,8 @@ The forest finds the features that matter. Kernel ridge regression over those dr
 than the forest can.
 """
 
+import concurrent.futures
 import dataclasses
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -90,15 +90,19 @@ class Classifier:
         return cls(forest, space, points, coefficients.astype(np.float32), left_out)
 
     def log_probs(self, features: Features) -> Float[np.ndarray, "rows classes"]:
-        return np.concatenate([self._log_probs(own) for own in _in_blocks(features)])
+        starts = range(0, len(features), _ROWS_AT_ONCE)
+        blocks = (features[start : start + _ROWS_AT_ONCE] for start in starts)
+        with concurrent.futures.ThreadPoolExecutor(2) as workers:
+            return np.concatenate(list(workers.map(self._log_probs, blocks)))
 
     def _log_probs(self, features: Features) -> Float[np.ndarray, "rows classes"]:
+        features = features.astype(np.float32)
         scores = _SHARPNESS * _kernel(self.space(features), self.points) @ self.coefficients
         votes = np.zeros_like(scores)
-        votes[:, self.forest.classes_] = np.mean(
-            [tree.predict_proba(features, check_input=False) for tree in self.forest], axis=0
+        votes[:, self.forest.classes_] = sum(
+            tree.predict_proba(features, check_input=False) for tree in self.forest
         )
-        return normalised(scores + np.log(votes + _NO_VOTE) / 2)
+        return normalised(scores + np.log(votes / len(self.forest) + _NO_VOTE) / 2)
 
 
 def margins(log_probs: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, " rows"]:
@@ -109,8 +113,3 @@ def margins(log_probs: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, "
 
 def _kernel(first: Points, second: Points) -> Float[np.ndarray, "first second"]:
     return np.exp(-_DECAY * distances(first, second))
-
-
-def _in_blocks(features: Features) -> Iterator[Features]:
-    for start in range(0, len(features), _ROWS_AT_ONCE):
-        yield features[start : start + _ROWS_AT_ONCE].astype(np.float32)

@@ -30,7 +30,7 @@ def draws(
             rng = np.random.default_rng(list(summary.fingerprint[:1]))
             arrivals = rng.exponential((summary.rate_hz or 1) / summary.frames, _DRAWS).cumsum()
             frames = rng.integers(summary.frames, size=_DRAWS)
-            at, spacing = nearest(own, frames), np.median(np.diff(own, prepend=0))
+            at, spacing = nearest(own, frames), np.sort(np.diff(own, prepend=0))[len(own) // 2]
             near = abs(own[at] - frames) <= spacing
             found.append(np.array([arrivals, frames, rows.start + at])[:, near])
     arrivals, frames, places = np.hstack(found)

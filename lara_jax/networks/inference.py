@@ -1,7 +1,7 @@
-"""Runs a network over a stretch of any length, in chunks of a few fixed sizes."""
+"""Runs a network over stretches of any length, in chunks of a few fixed sizes."""
 
 import concurrent.futures
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 
 from lara_jax.networks import Encoder, Network, cpu
 from lara_jax.networks.base import Logits
+from lara_jax.padding import ceil_div
 from lara_jax.shapes import Array, Float
 
 HostLogits = dict[str, np.ndarray]
@@ -35,26 +36,27 @@ def forward_on(platform: str | None = None) -> Callable[..., Logits]:
 
 def infer(
     network: Network,
-    frames: Sliceable,
+    stretches: Sequence[Sliceable],
     scale: Callable[[np.ndarray], np.ndarray] = np.asarray,
     chunk_sizes: Sequence[int] | None = None,
     wanted: range | None = None,
 ) -> HostLogits:
-    """The logits of every window of the frames, or of those `wanted`, in full float32."""
+    """The logits of each stretch's windows, or of those `wanted`, in full float32."""
     encoder = network.encoder
-    windows = encoder.count_windows(len(frames))
 
     def compute(chunk: _Chunk) -> HostLogits:
-        start, length = chunk.first * encoder.stride, encoder.span(chunk.size)
-        values = scale(frames[start : min(start + length, encoder.span(windows))])
-        stretches = np.where(np.arange(length) < len(values), np.int32(0), np.int32(-1))
-        if len(values) < length:
-            values = np.pad(values, ((0, length - len(values)), (0, 0)))
-        logits = _apply(network, values, stretches)
-        return {name: np.asarray(head)[0, chunk.kept] for name, head in logits.items()}
+        length = encoder.span(chunk.size)
+        values = [scale(piece.stretch[piece.frames]) for piece in chunk.pieces.values()]
+        frames = np.zeros((length, values[0].shape[1]), values[0].dtype)
+        numbers, kept = np.full(length, -1, np.int32), np.zeros(chunk.size, bool)
+        for (first, piece), own in zip(chunk.pieces.items(), values, strict=True):
+            rows = slice(first * encoder.stride, first * encoder.stride + len(own))
+            frames[rows], numbers[rows], kept[first:][piece.kept] = own, first, True
+        logits = _apply(network, frames, numbers)
+        return {name: np.asarray(head)[0, kept] for name, head in logits.items()}
 
-    wanted = range(windows) if wanted is None else wanted
-    chunks = list(_chunks(encoder, windows, wanted, chunk_sizes or encoder.chunk_sizes))
+    sizes = chunk_sizes or encoder.chunk_sizes
+    chunks = _packed(encoder, (p for one in stretches for p in _cut(encoder, one, wanted, sizes)))
     return joined(network, list((_WORKERS.map if len(chunks) > 1 else map)(compute, chunks)))
 
 
@@ -66,25 +68,49 @@ def joined(network: Network, parts: Sequence[HostLogits]) -> HostLogits:
     }
 
 
-class _Chunk(NamedTuple):
-    """The first window to compute, how many, and those of them that have all their context."""
+class _Piece(NamedTuple):
+    """Some frames, those of their windows that have all their context, and a size that holds it."""
 
-    first: int
-    size: int
+    stretch: Sliceable
+    frames: slice
     kept: slice
+    size: int
 
 
-def _chunks(
-    encoder: Encoder, windows: int, wanted: range, sizes: Sequence[int]
-) -> Iterator[_Chunk]:
+class _Chunk(NamedTuple):
+    """So many windows that are computed at once, and the piece that starts at some of them."""
+
+    size: int
+    pieces: dict[int, _Piece]
+
+
+def _cut(
+    encoder: Encoder, stretch: Sliceable, wanted: range | None, sizes: Sequence[int]
+) -> Iterator[_Piece]:
+    windows = encoder.count_windows(len(stretch))
+    wanted = range(windows) if wanted is None else wanted
     (before, after), done = encoder.context, wanted.start
     margins, end = before + after + encoder.grain - 1, min(wanted.stop + after, windows)
     while done < wanted.stop:
         first = max(done - before, 0) // encoder.grain * encoder.grain
         size = margins + next((n for n in sizes if 2 * (end - first - margins) > n), sizes[-1])
         stop = wanted.stop if first + size >= end else first + size - after
-        yield _Chunk(first, size, slice(done - first, stop - first))
+        frames = slice(first * encoder.stride, encoder.span(min(first + size, windows)))
+        yield _Piece(stretch, frames, slice(done - first, stop - first), size)
         done = stop
+
+
+def _packed(encoder: Encoder, pieces: Iterable[_Piece]) -> list[_Chunk]:
+    """A short piece goes where the one before it would be padded."""
+    chunks, first = list[_Chunk](), 0
+    for piece in pieces:
+        length = piece.frames.stop - piece.frames.start
+        if not chunks or first + encoder.count_windows(length) > chunks[-1].size:
+            chunks.append(_Chunk(piece.size, {}))
+            first = 0
+        chunks[-1].pieces[first] = piece
+        first += ceil_div(length, encoder.stride * encoder.grain) * encoder.grain
+    return chunks
 
 
 @jax.jit

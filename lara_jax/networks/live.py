@@ -28,7 +28,7 @@ class Live:
         (before, after), frames = encoder.context, np.concatenate([self._frames, frames])
         ready = max(encoder.count_windows(len(frames)) - after * (not last), self._done)
         sizes, wanted = (encoder.live_size,), range(self._done, ready)
-        logits = infer(self._network, frames, chunk_sizes=sizes, wanted=wanted)
+        logits = infer(self._network, [frames], chunk_sizes=sizes, wanted=wanted)
         forgotten = min(max(ready - before, 0), len(frames) // encoder.stride)
         forgotten -= forgotten % encoder.grain
         self._frames, self._done = frames[forgotten * encoder.stride :], ready - forgotten

@@ -25,7 +25,7 @@ def computes_the_same(own: Callable[..., Any], earlier: Model) -> bool:
         return False
     frames = np.random.default_rng(0).random((encoder.span(4), len(spec.channels)), np.float32)
     now, before = (
-        infer(n, frames, chunk_sizes=[encoder.live_size]) for n in (network, earlier.network)
+        infer(n, [frames], chunk_sizes=[encoder.live_size]) for n in (network, earlier.network)
     )
     return all(np.allclose(now[head], before[head], 1e-3, 1e-3) for head in before)
 

@@ -16,7 +16,7 @@ SLOW = {"cues": CUES, "slow": (1, 2), "late": (1,), "pool": 4, "input_dropout": 
 
 
 def infer(network, frames, **options):
-    return inference.infer(network, frames, **options)["out"]
+    return inference.infer(network, [frames], **options)["out"]
 
 
 def build(kind, window, stride, **settings):
@@ -187,6 +187,13 @@ def test_chunks_and_strides_equal_the_whole(kind, window, stride, settings):
     frames = signal(network.encoder.span(33 + 2 * sum(network.encoder.context)) + 1)
     whole = nnx.jit(Network.__call__)(network, frames[None])["out"][0]
     np.testing.assert_allclose(infer(network, frames, chunk_sizes=(8,)), whole, atol=1e-4)
+
+    short = [frames[:0], frames[3 : 3 + window], frames[5:40], frames, frames[1:], frames[7:33]]
+    np.testing.assert_allclose(
+        inference.infer(network, short, chunk_sizes=(8,))["out"],
+        np.concatenate([infer(network, one, chunk_sizes=(8,)) for one in short]),
+        atol=1e-4,
+    )
 
     live, cuts = start_live(network, 4), np.random.default_rng(0).integers(len(frames), size=40)
     parts = [live.advance(part, last=False)["out"] for part in np.split(frames, np.sort(cuts))]
