@@ -105,9 +105,9 @@ class Classifier:
         return normalised(scores + np.log(votes / len(self.forest) + _NO_VOTE) / 2)
 
 
-def margins(log_probs: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, " rows"]:
+def margins(chances: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, " rows"]:
     """By how much the likeliest class's probability exceeds the next."""
-    *_, second, first = np.sort(np.exp(log_probs), axis=1).T
+    *_, second, first = np.sort(chances, axis=1).T
     return first - second
 
 

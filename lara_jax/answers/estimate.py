@@ -10,7 +10,7 @@ from lara_jax.study.estimate import TAIL
 
 UNKNOWN = [0.5, 0.0, 1.0]
 
-_FOLDS, _TREES, _LEAST_DRAWN, _LEAST_LABELS = 5, 30, 4, 10
+_FOLDS, _TREES, _LEAST_DRAWN, _LEAST_LABELS = 5, 40, 4, 10
 # The answered classes take at least this share of the time, if the answers are a fair sample.
 _COVERED = 0.7
 
@@ -33,7 +33,7 @@ def estimate_accuracy(
         if len(tried) < _LEAST_LABELS or len(np.unique(truth[tried])) < 2 or covered < _COVERED:
             return UNKNOWN
     right = 0
-    for fold in np.array_split(tried, min(_FOLDS, len(tried))):
+    for fold in (tried[first::_FOLDS] for first in range(min(_FOLDS, len(tried)))):
         right += int((teacher.without(fold, _TREES).argmax(axis=1) == truth[fold]).sum())
     return betaincinv(right + 0.5, len(tried) - right + 0.5, [0.5, TAIL, 1 - TAIL]).tolist()
 

@@ -78,8 +78,8 @@ class Moments:
             parts, stretches = list[_Part](), list[Stretch]()
             for number in numbers:
                 recording = dataset.read(summaries[number])
-                own = regrid(recording, channels, rate_hz).stretches
-                stretches += (own := [stretch for stretch in own if len(stretch) >= length])
+                grid = regrid(recording, channels, rate_hz)
+                stretches += (own := [one for one in grid.stretches if len(one) >= length])
                 found = _labelled(number, recording, own, length, hop, class_names)
                 parts += [
                     _Part(Blocks.of(stretch, length, vectors), *rest)

@@ -29,7 +29,7 @@ def choose(
     """
     free = open_to_ask & ~known & ~np.roll(known, 1) & ~np.roll(known, -1)
     rows = np.flatnonzero(free)
-    doubts = 1.001 - margins(teacher.log_probs[rows]) if teacher else np.ones(len(rows))
+    doubts = 1.001 - margins(teacher.posteriors()[rows]) if teacher else np.ones(len(rows))
     rows = rows[
         np.argsort(rng.exponential(size=len(rows)) / doubts**_DOUBT)[: max(_CANDIDATES, 3 * count)]
     ]

@@ -76,13 +76,13 @@ def suggest(
 def _drawn(
     moments: Moments, summaries: Sequence[Summary], known: Bool[np.ndarray, " moments"], count: int
 ) -> dict[int, int]:
-    """The lottery's next frames by their moments: a fifth of the questions, and later a tenth."""
-    early = moments.answered.sum() < _MANY_ANSWERS
+    """The lottery's next frames by their moments: half of the questions, and later fewer."""
+    one_in = 10 if moments.answered.sum() >= _MANY_ANSWERS else 5 if moments.checked.any() else 2
     frames, places = draws(moments, summaries)
     left = dict[int, int]()
     for place, frame in zip(places[~known[places]], frames[~known[places]], strict=True):
         left.setdefault(int(place), int(frame))
-    return dict(itertools.islice(left.items(), count // (5 if early else 10)))
+    return dict(itertools.islice(left.items(), count // one_in))
 
 
 def _teaching(dataset: Dataset, split_seed: int) -> set[str]:

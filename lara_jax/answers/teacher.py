@@ -26,6 +26,10 @@ _TRUSTS, _MOST_TRUST_IN_A_PUPIL = np.array([1.0, 0.5, 0.25, 0.0]), 0.5
 _LEAST_ADVISED = 0.02
 _FOUND, _MOST_HEAD_START = 0.7, 1.5
 _EVIDENCE, _UNSEEN_TRANSITION = 2.0, 0.3
+# Moments further away than this hardly change a posterior.
+_REACH = 8
+
+Posteriors = Float[np.ndarray, "rows classes"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,25 +84,34 @@ class Teacher:
             moments, classifier, examples, rows, trust * advice * (not pupil), firm, new, log_probs
         )
 
-    def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> LogProbs:
-        """Those of these examples, by a classifier that is fitted on the others."""
+    def without(self, left_out: Int[np.ndarray, " some"], trees: int) -> Posteriors:
+        """Those of these examples, had their labels not been given."""
         others = self.examples.select(np.delete(np.arange(len(self.rows)), left_out))
-        classifier = Classifier.fit(others, len(self.new), trees)
-        advice = self.advice[self.rows[left_out]]
-        return classifier.log_probs(self.examples.features[left_out]) + advice
+        classifier, own = Classifier.fit(others, len(self.new), trees), self.rows[left_out]
+        around = (own[:, None] + np.arange(-_REACH, _REACH + 1)).clip(0, len(self.firm) - 1)
+        rows = np.unique(around)
+        log_probs = classifier.log_probs(self.moments.features[rows]) + self.advice[rows]
+        smoothed = self._smoothed(log_probs, rows, self.firm[rows] & ~np.isin(rows, own))
+        return smoothed[np.searchsorted(rows, own)]
 
-    def posteriors(self) -> Float[np.ndarray, "moments classes"]:
+    def posteriors(self) -> Posteriors:
         """By a hidden Markov model that passes through the firm labels."""
+        return self._smoothed(self.log_probs, np.arange(len(self.firm)), self.firm)
+
+    def _smoothed(
+        self, log_probs: LogProbs, rows: Int[np.ndarray, " rows"], firm: Bool[np.ndarray, " rows"]
+    ) -> Posteriors:
         moments, count = self.moments, len(self.new)
         likeliest = self.log_probs.argmax(axis=1)
         moves = np.full((count, count), _UNSEEN_TRANSITION)
         np.add.at(moves, (likeliest[:-1], likeliest[1:]), ~moments.starts[1:])
         moves /= moves.sum(axis=1, keepdims=True)
-        pinned = np.where(moments.classes[:, None] == np.arange(count), 0, NEVER / 100)
-        scores = np.where(self.firm[:, None], pinned, _EVIDENCE * self.log_probs)
+        pinned = np.where(moments.classes[rows, None] == np.arange(count), 0, NEVER / 100)
+        scores = np.where(firm[:, None], pinned, _EVIDENCE * log_probs)
         chain = Chain(np.arange(count), np.full(count, 1 / count), moves[None])
-        lattice = chain.lattice(scores, moments.starts, None).padded()
-        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments)])
+        starts = moments.starts[rows] | (np.diff(rows, prepend=-2) > 1)
+        lattice = chain.lattice(scores, starts, None).padded()
+        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(rows)])
 
 
 def adviser(earlier: Recognizer | None, summaries: Sequence[Summary]) -> Recognizer | None:

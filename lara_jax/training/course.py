@@ -31,7 +31,7 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.names import listing, positions
 from tfds_lara.recording import match_columns
 from tfds_lara.splits import describe_splits, splits_by_person
-from tfds_lara.summary import likely_slips, mostly_answers
+from tfds_lara.summary import Summary, likely_slips, mostly_answers
 
 _SHARE_WITH_INIT = 1 / 3
 _log = logging.getLogger(__name__)
@@ -133,13 +133,18 @@ def _knows_more(init: Recognizer | None, dataset: Dataset) -> bool:
 
 def _kept_classes(init: Recognizer, dataset: Dataset) -> list[str]:
     """A class goes only if its recordings are there without it, as after a change of name."""
-    named = [name for s in dataset.summaries for name, frames in s.class_frames.items() if frames]
-    names = np.array(init.class_names, object)
-    absent = positions(names, named) < 0
-    untrained = ~init.model.spec.codebook.trained
-    if not init.memory and (lacking := names[absent & ~untrained].tolist()):
-        _log.warning("init has no memory, so it may forget: %s", listing(lacking))
-    return names[untrained | (absent & (not init.memory))].tolist()
+    names, untrained = np.array(init.class_names, object), ~init.model.spec.codebook.trained
+
+    def labelled(summaries: Sequence[Summary]) -> np.ndarray:
+        named = [name for s in summaries for name, frames in s.class_frames.items() if frames]
+        return positions(names, named) >= 0
+
+    # What is remembered of a test recording is not rehearsed.
+    lacking = ~labelled(plan.taught(dataset, final=True))
+    lacking &= labelled(dataset.split("test")) | (not init.memory)
+    if at_risk := names[lacking & ~untrained].tolist():
+        _log.warning("there is nothing to rehearse, so it may forget: %s", listing(at_risk))
+    return names[untrained | lacking].tolist()
 
 
 def _announce(spec: ModelSpec, dataset: Dataset) -> None:

@@ -8,7 +8,6 @@ import time
 
 import jax
 from ml_collections import ConfigDict
-from tensorboardX import SummaryWriter
 
 import tfds_lara
 from lara_jax import config as configs
@@ -20,6 +19,7 @@ from lara_jax.store.workdir import Workdir
 from lara_jax.training import hosts
 from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.course import Course
+from lara_jax.training.curves import Curves
 from lara_jax.training.finishing import profile_for
 from lara_jax.training.trainer import check_finite
 from lara_jax.training.warm_start import computes_the_same
@@ -28,7 +28,6 @@ from tfds_lara.errors import InputError
 from tfds_lara.names import listing
 from tfds_lara.splits import for_training
 
-_CURVES = {"loss": "train/loss", "accuracy": "validation/accuracy"}
 _log = logging.getLogger(__name__)
 
 
@@ -121,14 +120,15 @@ def _train_network(course: Course, directory: Workdir, checkpoint_seconds: float
     state, history = restored or (course.first_state(), [])
     if restored:
         _log.info("resuming at step %d", state.updates)
-    board = SummaryWriter(
-        str(directory.logs), purge_step=int(state.updates) + 1, write_to_disk=first
-    )
+    curves = Curves(str(directory.logs) if first else None, int(state.updates) + 1)
     saved_at, updates = time.monotonic(), trainer.run(state, history, course.swap)
-    with hosts.deferred_signals() as signals, board, contextlib.closing(updates):
+    with (
+        hosts.deferred_signals() as signals,
+        contextlib.closing(curves),
+        contextlib.closing(updates),
+    ):
         for done, state, loss, row, model, finished in updates:
-            for name in row.keys() & _CURVES.keys():
-                board.add_scalar(_CURVES[name], row[name], done)
+            curves.add(done, row)
             if model and first:
                 # After a kill, the stored model may be from a step that is still to come again.
                 stored = {"step": 0, "accuracy": -1} | directory.model_notes()

@@ -21,6 +21,7 @@ from lara_jax.answers.teacher import Teacher
 from lara_jax.decoders.emissions import normalised
 from tests.support import refused
 from tests.wearers import WORK, shift
+from tfds_lara import Recording
 from tfds_lara.dataset import Dataset
 
 CLASSES = (*WORK, "other")
@@ -87,10 +88,21 @@ def test_a_few_answers_label_nearly_everything_and_say_how_well():
     ]
     right = np.array(CLASSES)[teacher.posteriors().argmax(axis=1)] == truth
     assert right[moments.answered].all()
-    assert (moments.answered.sum(), drawn.sum()) == (60, 12)
+    assert (moments.answered.sum(), drawn.sum()) == (60, 18)
     _, low, high = estimate_accuracy(teacher, np.ones_like(drawn), drawn)
     assert 0.9 < right.mean() < high
     assert low < right.mean()
+
+
+def test_every_answer_and_short_label_is_a_moment():
+    [one] = workers(1)
+    labels = np.full(len(one.frames), None)
+    labels[[400, 402, 900, 901]], labels[1500:1600] = ["pack", "seal", "pack", "carry"], "fetch"
+    moments, _ = moments_of([Recording.from_arrays(one.frames, labels, one.rate_hz)])
+    named = dict(zip(moments.frames, np.array([*CLASSES, None])[moments.classes], strict=True))
+    assert {400, 402, 900, 901} <= named.keys()
+    assert list(named.values()) == labels[list(named)].tolist()
+    assert (np.diff(moments.frames) > 0).all()
 
 
 def test_an_activity_of_four_seconds_in_eight_minutes_is_found():

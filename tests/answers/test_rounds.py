@@ -13,9 +13,11 @@ from lara_jax import Recognizer, Search
 from lara_jax.cli import main
 from lara_jax.store import files
 from lara_jax.training.checkpoints import Checkpoints
+from lara_jax.training.course import Course
 from tests.support import activities, refused, tiny, tiny_flags, write_rows
 from tests.wearers import CHANNELS, RATE, shift
 from tfds_lara import Recording
+from tfds_lara.dataset import Dataset
 
 SETTINGS = {"other": True, "steps": 120}
 
@@ -144,6 +146,16 @@ def test_a_new_class_is_learnt_and_an_absent_one_is_kept(pupil, labels):
     assert {"sweep", "carry"} <= kept
     assert again.decoders.estimate == {"answers": [0.5, 0, 1], "intervals": ()}[labels]
     assert again.run.inherited == pupil.run.seen
+
+
+def test_a_class_stays_whose_recordings_are_now_tested(pupil):
+    known = [dataclasses.replace(shift(n), name=f"t{n}") for n in (1, 2, 3)]
+    known = [dataclasses.replace(one, frames=one.frames.round(4)) for one in known]
+    dataset = Dataset.of([*known, with_sweeping(5), with_sweeping(6)], "test")
+    dataset = dataset.moved({"r5": "train", "r6": "validation"})
+    course = Course.of(tiny("tcn", **SETTINGS), dataset, pupil)
+    assert not any(summary.rehearsals for summary in course.dataset.summaries)
+    assert {"carry", "sweep"} <= {*course.spec.class_names}
 
 
 def test_a_model_without_its_memory_still_teaches(pupil):
