@@ -202,13 +202,15 @@ def _need_tensorflow(what: str) -> None:
         raise InputError(f"{what} needs TensorFlow: {advice}")
 
 
+def _read(entry: Entry) -> Recording:
+    return read_for_dataset(dataclasses.replace(entry, answers=()))
+
+
 def _read_ahead(entries: Sequence[Entry]) -> Generator[Recording]:
     """Parses each recording while the one before is written."""
     with concurrent.futures.ThreadPoolExecutor(1) as reader:
-        ahead = [reader.submit(read_for_dataset, entry) for entry in entries[:1]]
+        ahead = [reader.submit(_read, entry) for entry in entries[:1]]
         for following in tqdm(range(1, len(entries) + 1), "preparing", disable=None):
             recording = ahead.pop().result()
-            ahead += [
-                reader.submit(read_for_dataset, e) for e in entries[following : following + 1]
-            ]
+            ahead += [reader.submit(_read, e) for e in entries[following : following + 1]]
             yield recording

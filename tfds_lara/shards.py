@@ -29,10 +29,7 @@ def group(entries: Sequence[Entry], split: str) -> Iterator[Shard]:
         chance = max(size / _USUAL_BYTES, 1 / _USUAL_COUNT)
         if stop == len(entries) or zlib.crc32(entry.name.encode()) < chance * 2**32:
             own, start = tuple(entries[start:stop]), stop
-            facts = [
-                (e.name, e.subject, e.settings, [f.stamp for f in e.files()], e.answers)
-                for e in own
-            ]
+            facts = [(e.name, e.subject, e.settings, [f.stamp for f in e.files()]) for e in own]
             yield Shard(split, own, digest(repr((_READER, split == "train", facts))))
 
 

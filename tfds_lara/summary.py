@@ -91,22 +91,10 @@ class Summary:
 
 
 def summarise(recording: Recording, split: str) -> Summary:
-    frames, classes = recording.frames[:], np.asarray(recording.with_classes().classes)
-    labels = classes[:, None].astype(np.int16)
-    if recording.attributes is not None:
-        labels = np.hstack([labels, recording.attributes])
-    origins = np.full(len(classes), PERSON) if recording.origins is None else recording.origins
-    turns = np.flatnonzero(np.diff(origins.astype(int), prepend=-1))
-    changes = np.union1d(np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1, turns)
-    codes, whose = labels[changes][classes[changes] >= 0], origins[changes][classes[changes] >= 0]
-    codes[whose == CORRECTED, 0] = -1 - codes[whose == CORRECTED, 0]
-
-    checksum = 0
-    for array in (frames, labels, recording.clock and recording.clock.seconds):
+    frames, checksum = recording.frames[:], 0
+    for array in (frames, _labels(recording), recording.clock and recording.clock.seconds):
         if array is not None:
             checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
-    checked, moments = recording.by_person(), int(recording.moments().sum())
-    own_runs = (np.diff(np.where(checked, classes, -1), prepend=-1) != 0) & checked
     grid = regrid(recording, recording.channels, recording.rate_hz)
     return Summary(
         name=recording.name,
@@ -119,17 +107,42 @@ def summarise(recording: Recording, split: str) -> Summary:
         statistics=_statistics(frames),
         step_frames=_counts(recording.steps, recording.step_names),
         attribute_names=list(recording.attribute_names),
-        codes=np.unique(codes[whose == PERSON], axis=0).tolist(),
-        model_codes=np.unique(codes[whose != PERSON], axis=0).tolist(),
         fingerprint=fingerprint(frames, recording.channels),
         notes=[*recording.notes, *grid.notes],
         checksum=checksum,
         between_labels=recording.between_labels,
-        moments=moments,
-        intervals=int(own_runs.sum()) - moments,
-        checked=int(checked.sum()),
-        **label_facts(recording.with_classes()),
+        **_all_label_facts(recording.with_classes()),
     )
+
+
+def relabelled(summary: Summary, recording: Recording) -> Summary:
+    """For the same frames with other labels."""
+    checksum = zlib.crc32(_labels(recording).data, summary.checksum)
+    return dataclasses.replace(summary, checksum=checksum, **_all_label_facts(recording))
+
+
+def _labels(recording: Recording) -> np.ndarray:
+    """A row for each frame: its class, then any attributes."""
+    classes = np.asarray(recording.with_classes().classes, np.int16)[:, None]
+    return classes if recording.attributes is None else np.hstack([classes, recording.attributes])
+
+
+def _all_label_facts(recording: Recording) -> dict[str, Any]:
+    labels, classes = _labels(recording), np.asarray(recording.classes)
+    origins = np.full(len(classes), PERSON) if recording.origins is None else recording.origins
+    turns = np.flatnonzero(np.diff(origins.astype(int), prepend=-1))
+    changes = np.union1d(np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1, turns)
+    codes, whose = labels[changes][classes[changes] >= 0], origins[changes][classes[changes] >= 0]
+    codes[whose == CORRECTED, 0] = -1 - codes[whose == CORRECTED, 0]
+    checked, moments = recording.by_person(), int(recording.moments().sum())
+    own_runs = (np.diff(np.where(checked, classes, -1), prepend=-1) != 0) & checked
+    return label_facts(recording) | {
+        "codes": np.unique(codes[whose == PERSON], axis=0).tolist(),
+        "model_codes": np.unique(codes[whose != PERSON], axis=0).tolist(),
+        "moments": moments,
+        "intervals": int(own_runs.sum()) - moments,
+        "checked": int(checked.sum()),
+    }
 
 
 def label_facts(recording: Recording) -> dict[str, Any]:

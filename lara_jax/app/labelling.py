@@ -5,20 +5,21 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import tfds_lara
 from lara_jax.answers import suggest as questions
 from lara_jax.answers.search import Match, Search
 from lara_jax.app.pages.tables import Row, to_csv
 from lara_jax.recognizer import Recognizer
+from lara_jax.run import Run
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
 from lara_jax.training.codebook import from_file
-from tfds_lara.catalog import INDEX, scan
+from tfds_lara.catalog import INDEX, Catalog, scan
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.formats import answers
 from tfds_lara.names import listing
+from tfds_lara.preparing import open_catalog
 from tfds_lara.tables import read_header
 
 _EXAMPLE = re.compile(r"(.+):\s*(\d+)\s*[-:]\s*(\d+)\s*")
@@ -27,10 +28,8 @@ _log = logging.getLogger(__name__)
 
 def suggest(data: Path, workdir: str | None, count: int, out: Path, seed: int) -> None:
     _check_replaceable(out, questions.Question._fields)
-    recognizer, dataset = _open(data, workdir)
-    asked = [
-        (e.name, one.frame) for e in scan(data).entries for one in e.answers if not one.activity
-    ]
+    recognizer, catalog, dataset = _open(data, workdir)
+    asked = [(e.name, one.frame) for e in catalog.entries for one in e.answers if not one.activity]
     in_folder = out.resolve().parent == data.resolve() and answers.FILE_NAME.fullmatch(out.name)
     if (
         in_folder and out.exists()
@@ -56,7 +55,7 @@ def find(
     if not (example := _EXAMPLE.fullmatch(like or "")) and like is not None:
         raise InputError(f"--like is '{like}'; give a recording and frames, as in anna:1200-1350")
     _check_replaceable(out, Match._fields)
-    recognizer, dataset = _open(data, workdir)
+    recognizer, _, dataset = _open(data, workdir)
     search = Search(dataset, recognizer)
     if example:
         found = search.like(example[1], int(example[2]), int(example[3]), count)
@@ -83,10 +82,11 @@ def add_classes(workdir: str, codebook: Path, out: str) -> None:
     _log.info("wrote %s; its new classes: %s", out, listing(new) or "none, only further vectors")
 
 
-def _open(data: Path, workdir: str | None) -> tuple[Recognizer | None, Dataset]:
-    recognizer = Recognizer.load(workdir) if workdir else None
-    settings = (recognizer.run.modality, recognizer.run.split_seed) if recognizer else ()
-    return recognizer, tfds_lara.prepare(data, *settings)
+def _open(data: Path, workdir: str | None) -> tuple[Recognizer | None, Catalog, Dataset]:
+    recognizer, data = Recognizer.load(workdir) if workdir else None, data.expanduser().resolve()
+    run = recognizer.run if recognizer else Run()
+    catalog = scan(data, run.modality)
+    return recognizer, catalog, open_catalog(data, catalog, run.modality, run.split_seed)
 
 
 def _check_replaceable(out: Path, columns: Sequence[str]) -> None:

@@ -51,7 +51,7 @@ def test_among_answers_nothing_is_held_out_and_no_blank_is_other(data):
     assert "without labels: r4, r5" in lines
 
 
-def test_answers_as_people_save_them(data):
+def test_answers_as_people_save_them(data, monkeypatch):
     (data / "answers1.csv").write_text("recording,frame,class\nr4,7,walk\nr4,90,?\nr4,30,\n")
     (data / "Answers 2.CSV").write_text("Recording;Frame;Activity\n\nR4;30; pick\nr4;7;Walk\n")
     (data / "answers3.csv").write_text("recording,frame\nr4,50\n")
@@ -60,6 +60,7 @@ def test_answers_as_people_save_them(data):
         30: "pick",
     }
     before = prepare(data).summaries
+    monkeypatch.setattr("tfds_lara.builder.read_for_dataset", None)  # No file is read again.
     (data / "answers3.csv").write_text("recording,frame,class\nr4,50,walk\n")
     assert [sum(s.moments for s in own) for own in (before, prepare(data).summaries)] == [2, 3]
 
