@@ -71,6 +71,16 @@ _COMMANDS = {
             "host": _Flag(flags.IntegerParser(0), "with --coordinator: which one this is, from 0"),
         },
     ),
+    "annotate": _Command(
+        "Label recordings, train and open their study, in a browser.",
+        {
+            "data": _Flag(_PATH, "a folder of recordings, or an unpacked LARa", required=True),
+            "workdir": _Flag(_TEXT, "a model's directory, or a new one for the models to come"),
+            "config": _Flag(_TEXT, "for training; by default the model's, or tcn"),
+            "port": _Flag(flags.IntegerParser(0, 65535), "by default one that goes with --data"),
+            "no-browser": _Flag(_SWITCH, "only print the address", False),
+        },
+    ),
     "suggest": _Command(
         "Choose the moments that are most worth labelling.",
         {

@@ -26,7 +26,7 @@ _SPLIT_NAMES |= {"testing": "test"} | {split: split for split in SPLITS}
 _SUFFIX = re.compile(
     rf"(_norm_data)?({'|'.join(map(re.escape, formats.SIGNALS))})(\.gz)?$", re.IGNORECASE
 )
-_ROLES = ("labels", "steps", "cycles", "states", "windows", "states_windows")
+_ROLES = ("labels", "revised", "steps", "cycles", "states", "windows", "states_windows")
 _COMPANION = re.compile(rf"(.*?)(_norm_data)?_({'|'.join(_ROLES)})", re.IGNORECASE)
 
 Tree = Mapping[PurePosixPath, Folder]
@@ -73,6 +73,11 @@ class Entry:
         if len(found) > 1:
             raise InputError(f"both {found[0]} and {found[1].name} exist: keep one")
         return found[0] if found else None
+
+    @property
+    def path(self) -> Path:
+        """Of its file, or of its folder of sensors."""
+        return self.signals[0].path.parent if self.is_folder else self.signals[0].path
 
     def files(self) -> list[File]:
         """Every file that reading may open."""
@@ -194,7 +199,7 @@ def recording_name(file: File) -> str:
 
 def _unused(directory: Folder, entries: Sequence[Entry]) -> list[File]:
     used = {file for entry in entries for file in entry.files()}
-    used.update(_answer_files(directory, [entry.name for entry in entries]) if entries else ())
+    used.update(answer_files(directory, [entry.name for entry in entries]) if entries else ())
     return [
         f
         for f in directory.values()
@@ -202,7 +207,7 @@ def _unused(directory: Folder, entries: Sequence[Entry]) -> list[File]:
     ]
 
 
-def _answer_files(directory: Folder, recordings: Sequence[str]) -> list[File]:
+def answer_files(directory: Folder, recordings: Sequence[str]) -> list[File]:
     """Those that are not a recording's own."""
     files = [file for file in directory.values() if answers.FILE_NAME.fullmatch(file.name)]
     owners = [re.sub(_COMPANION.pattern + "$", r"\1", recording_name(file)) for file in files]
@@ -300,7 +305,7 @@ def _read_index(
         return entry
 
     listed = [_SUFFIX.sub("", cell.rstrip("/")) for cell in cells[name_column]]
-    answered, problems = answers.read_answers(_answer_files(directory, listed), listed)
+    answered, problems = answers.read_answers(answer_files(directory, listed), listed)
     if only and problems:
         raise InputError(problems[0])
     for row, (cell, name) in enumerate(zip(cells[name_column], listed, strict=True)):

@@ -12,6 +12,7 @@ from tfds_lara.formats import annotations, answers, lara_labels
 from tfds_lara.formats.tools import Choice, Marked
 from tfds_lara.names import column_key, listing
 from tfds_lara.recording import Recording
+from tfds_lara.settings import Settings
 from tfds_lara.tables import read_header
 
 
@@ -28,13 +29,21 @@ def read_entry(
     entry: Entry, labels: bool = True, spill: bool = False, told: list[str] | None = None
 ) -> Recording:
     """With `spill`, the frames stay on disk. `told` gets lines on how each file was understood."""
-    told, settings = [] if told is None else told, entry.settings
+    told = [] if told is None else told
+    return annotated(read_signals(entry, spill, told), entry, labels, told)
+
+
+def read_signals(entry: Entry, spill: bool, told: list[str]) -> Recording:
     if entry.is_folder:
-        recording = _read_sensors(entry, spill, told)
-    elif settings.sensors:
+        return _read_sensors(entry, spill, told)
+    if entry.settings.sensors:
         raise InputError(f"{entry} is one file, so {INDEX} cannot have STEM=value for it")
-    else:
-        recording = formats.read_signal(entry.signals[0], settings, spill, told)
+    return formats.read_signal(entry.signals[0], entry.settings, spill, told)
+
+
+def annotated(recording: Recording, entry: Entry, labels: bool, told: list[str]) -> Recording:
+    """Adds what the files beside the signals say."""
+    settings = entry.settings
     windows = (entry.beside("windows"), entry.beside("states_windows"), *entry.states)
     for segments in filter(None, windows if recording.modality else ()):
         if formats.suffix(segments) == ".txt":
@@ -48,7 +57,9 @@ def read_entry(
     if file := entry.beside("cycles"):
         marked = _read_marked(file, entry, Choice(settings.cycle_column, "cycle_column"))
         recording = annotations.add_cycles(recording, marked, settings, told)
-    if labels and (file := entry.beside("labels")):
+    if labels and (file := entry.beside("revised")):
+        recording = _add_revised(recording, entry, file, told)
+    elif labels and (file := entry.beside("labels")):
         recording = _add_labels(recording, entry, file, told)
     if labels and entry.answers:
         recording = answers.add_answers(recording, entry.answers)
@@ -94,6 +105,15 @@ def _read_sensors(entry: Entry, spill: bool, told: list[str]) -> Recording:
 def _read_marked(file: File, entry: Entry, column: Choice) -> Marked:
     subject = Choice(entry.settings.labels_subject or entry.subject or None, "labels_subject")
     return formats.read_marked(file, entry.name, column, subject)
+
+
+def _add_revised(recording: Recording, entry: Entry, file: File, told: list[str]) -> Recording:
+    """The annotation page writes it where the labels are another tool's, and it replaces those."""
+    if original := entry.beside("labels") or entry.beside("windows"):
+        recording = recording.noted(f"its labels are those of {file.name}, not of {original.name}")
+    marked = _read_marked(file, entry, Choice(None, "class_column"))
+    result = annotations.add_labels(recording, marked, Settings(), told)
+    return lara_labels.in_lara_order(result) if recording.modality else result
 
 
 def _add_labels(recording: Recording, entry: Entry, file: File, told: list[str]) -> Recording:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from tfds_lara.catalog import Entry
 
 # Raised whenever the same files would be read differently, so that they are read again.
-_READER = 4
+READER = 4
 _USUAL_BYTES, _USUAL_COUNT = 2**25, 64
 
 
@@ -30,7 +30,7 @@ def group(entries: Sequence[Entry], split: str) -> Iterator[Shard]:
         if stop == len(entries) or zlib.crc32(entry.name.encode()) < chance * 2**32:
             own, start = tuple(entries[start:stop]), stop
             facts = [(e.name, e.subject, e.settings, [f.stamp for f in e.files()]) for e in own]
-            yield Shard(split, own, digest(repr((_READER, split == "train", facts))))
+            yield Shard(split, own, digest(repr((READER, split == "train", facts))))
 
 
 def digest(text: str) -> str:

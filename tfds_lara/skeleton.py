@@ -50,7 +50,7 @@ class Skeleton:
                     angles = np.nan_to_num(np.broadcast_to(values, len(frames)))[:, None]
                     turn = turn @ Rotation.from_euler(kind[0], angles, degrees=True).as_matrix()
                 else:
-                    place[:, "xyz".index(kind[0])] = values
+                    place[:, "xyz".index(kind.removesuffix("position")[-1])] = values
             if joint.parent >= 0:
                 place = places[joint.parent] + (turns[joint.parent] @ place[..., None])[..., 0]
                 turn = turns[joint.parent] @ turn

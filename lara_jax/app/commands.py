@@ -50,14 +50,9 @@ def train(
             advice = "Outside a cluster, give --coordinator, --hosts and --host"
             raise InputError(f"{error} {advice}") from None
     keep_compilations()
-    from lara_jax.config import load, restored
-    from lara_jax.store.workdir import Workdir
     from lara_jax.training import loop
 
-    if config:
-        chosen = load(config, overrides)
-    else:
-        chosen = restored(Workdir(str(init)).read_run()[1].config, overrides)
+    chosen = loop.config_for(config, overrides, init)
     loop.train(chosen, workdir or Path("runs", Path(str(config)).stem), data, init)
 
 
@@ -79,6 +74,12 @@ def add_classes(**options: Any) -> None:
     from lara_jax.app import labelling
 
     labelling.add_classes(**options)
+
+
+def annotate(**options: Any) -> None:
+    from lara_jax.app.annotation.server import serve
+
+    serve(**options)
 
 
 def eval(**options: Any) -> None:  # noqa: A001 (the command's name)

@@ -14,11 +14,15 @@ MOST_BYTES = 2**30
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '([\w.-]+)'")
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+
+
 def keep_compilations() -> None:
     """Turns on JAX's cache of compiled programs, unless the user has set it up."""
     if jax.config.values["jax_compilation_cache_dir"]:
         return
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "lara-jax"
+    cache = cache_home() / "lara-jax"
     jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     prune(cache)
@@ -35,10 +39,10 @@ def keep_compilations() -> None:
     warnings.showwarning = mend  # type: ignore[assignment]
 
 
-def prune(cache: Path) -> None:
-    """Deletes the programs that were used longest ago, down to `MOST_BYTES`."""
+def prune(cache: Path, most_bytes: int | None = None) -> None:
+    """Deletes the files that were used longest ago, by default down to `MOST_BYTES`."""
     with contextlib.suppress(OSError):  # There is no cache yet, or another command prunes it too.
         entries, total = [(path.stat(), path) for path in cache.iterdir()], 0
         for stat, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
-            if (total := total + stat.st_size) > MOST_BYTES:
+            if (total := total + stat.st_size) > (most_bytes or MOST_BYTES):
                 path.unlink()

@@ -1,6 +1,7 @@
 """The whole product on a simulated shift."""
 
 import logging
+import shlex
 from pathlib import Path
 
 from lara_jax import config
@@ -31,3 +32,5 @@ def run_demo(workdir: Path) -> None:
     print(format_scores(evaluate(workdir)))
     people = [data / subject for subject in lara.MODALITIES["mocap"].test]
     predict_files(Recognizer.load(workdir), people, workdir / "study")
+    print("To see and label this data in a browser:")
+    print(shlex.join(["lara-jax", "annotate", f"--data={data}", f"--workdir={workdir}"]))

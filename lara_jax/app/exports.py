@@ -12,8 +12,8 @@ from lara_jax.segments import Segment
 from lara_jax.spec import ModelSpec
 from tfds_lara import lara
 from tfds_lara.clock import Clock
-from tfds_lara.formats.annotations import LABELLED_BY, PREDICTED
-from tfds_lara.formats.lara_labels import MODEL_MARK
+from tfds_lara.formats.annotations import BY_MODEL, LABELLED_BY, PREDICTED
+from tfds_lara.formats.lara_labels import MODEL_MARK, window_line
 from tfds_lara.recording import Recording
 
 _COLUMNS = {
@@ -43,7 +43,7 @@ def export(
             round(s.confidence, 4),
             s.step,
             *(int(one in s.attributes) for one in spec.attribute_names),
-            "model",
+            BY_MODEL,
             s.name,
         )
         for s in segments
@@ -59,15 +59,6 @@ def export(
     files = {"labels.csv": to_csv(list(schema), spelt), "labels.parquet": parquet.getvalue()}
     named = tuple(spec.class_names[: len(spec.class_names) - spec.other])
     if named == lara.CLASSES and tuple(spec.attribute_names) in ((), lara.ATTRIBUTES):
-        files["windows.txt"] = "".join(map(_window, segments)).encode()
+        lines = (window_line(*s[:3], s.attributes) + MODEL_MARK + "\n" for s in segments)
+        files["windows.txt"] = "".join(lines).encode()
     return {f"{name}_{suffix}": data for suffix, data in files.items()}
-
-
-def _window(segment: Segment) -> str:
-    label = (
-        lara.CLASSES.index(segment.activity)
-        if segment.activity in lara.CLASSES
-        else lara.NONE_CLASS
-    )
-    flags = [int(name in segment.attributes) for name in lara.ATTRIBUTES]
-    return f"({segment.start_frame}, {segment.end_frame}, {label}, {flags}){MODEL_MARK}\n"

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -32,8 +32,12 @@ def predict_files(
     rate_hz: float | None = None,
     step_error: float | None = None,
     wishes: Wishes | None = None,
+    revise: Callable[[Labelled, Recording], Labelled] = lambda predicted, _: predicted,
 ) -> list[str]:
-    """Writes each file's segments and `report.html` into `out`. Returns what went wrong."""
+    """Writes each file's segments and `report.html` into `out`. Returns what went wrong.
+
+    The study is of what `revise` makes of each prediction.
+    """
     spec, inputs = recognizer.model.spec, find_inputs(paths, recognizer.channels)
     recognizer.decoders[decoder or recognizer.decoders.defaults[0]]
     layout = (wishes := wishes or Wishes()).layout(recognizer, inputs.entries.values())
@@ -58,7 +62,8 @@ def predict_files(
                 recording = _read(entry, spec.channels, rate_hz)
                 segments = recognizer.predict(recording, decoder=decoder, step_error=step_error)
                 one, digest = _labelled(name, entry, recording, segments), _digest(recording)
-                labelled[digest + name] = one._replace(facts=wishes.facts(one, entry))
+                one = one._replace(facts=wishes.facts(one, entry))
+                labelled[digest + name] = revise(one, recording)
                 # It stays in the study if a person has corrected its labels, which this refuses.
                 folder.write(export(spec, name, recording, segments), digest)
             except InputError as error:

@@ -20,7 +20,7 @@ from tfds_lara.names import positions
 from tfds_lara.tables import read_header, read_table
 
 NAME, TIMES = "spot_checks.csv", "spot_check_times.csv"
-_COLUMNS = ("recording", "frame", "class")
+COLUMNS = ("recording", "frame", "class")
 
 
 class Checks(NamedTuple):
@@ -55,7 +55,7 @@ def exchange(
         changed, added = bool(rows), itertools.islice(lacking.elements(), wanted - len(rows))
         rows += [Answer(*one, "") for one in added]
         cells = itertools.zip_longest(*zip(*rows, strict=True), *more.values(), fillvalue="")
-        contents = {TIMES: _times(rows, recordings), NAME: to_csv([*_COLUMNS, *more], list(cells))}
+        contents = {TIMES: _times(rows, recordings), NAME: to_csv([*COLUMNS, *more], list(cells))}
         for name, content in contents.items():
             if (folder.path / name).exists() and folder.is_changed(name):
                 folder.set_aside(folder.path / name)
@@ -66,7 +66,7 @@ def exchange(
 def _read(file: File, recordings: Sequence[Labelled]) -> tuple[list[Answer], dict[str, list[str]]]:
     """The rows, and the person's own columns."""
     table = read_table(file, read_header(file, keys=("recording",)))
-    name, frame, activity = map(table.header.require, _COLUMNS)
+    name, frame, activity = map(table.header.require, COLUMNS)
     owners = positions(table.text(name), [one.name for one in recordings])
     table.refuse(owners < 0, name, "is not a recording of this study")
     frames, ends = table.whole_numbers(frame), [one.segments[-1].end_frame for one in recordings]

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import os
 import time
+from collections.abc import Callable, Mapping
 
 import jax
 from ml_collections import ConfigDict
@@ -30,12 +31,22 @@ from tfds_lara.splits import for_training
 
 _log = logging.getLogger(__name__)
 
+type Watch = Callable[[float], None]
+
+
+def config_for(name: str | None, overrides: Mapping[str, str], init: str | None) -> ConfigDict:
+    """That of this preset or file, or else of the model to continue from."""
+    if name:
+        return configs.load(name, overrides)
+    return configs.restored(Workdir(str(init)).read_run()[1].config, overrides)
+
 
 def train(
     config: ConfigDict,
     workdir: str | os.PathLike[str],
     data: str | os.PathLike[str] | Dataset | None = None,
     init: str | os.PathLike[str] | None = None,
+    watch: Watch = lambda share: None,
 ) -> None:
     """Trains a network into `workdir`, or resumes the run that is there, and fits its decoders.
 
@@ -43,6 +54,7 @@ def train(
       data: a LARa zip or folder, or a recording folder. Without it, a resumed run takes the data
         that it began with, one with `init` that model's data, and a new one downloads LARa.
       init: the workdir of a model to continue from.
+      watch: is told, now and then, what share of the steps is done.
     """
     config, directory = configs.checked(config), Workdir(workdir)
     if init and Workdir(init).path == directory.path:
@@ -73,13 +85,13 @@ def train(
 
     hosts.total([0])  # No host writes until all have looked at the workdir.
     if not hosts.is_first():
-        _train_network(course, directory, config.checkpoint_seconds)
+        _train_network(course, directory, config.checkpoint_seconds, watch)
         return
     with directory.locked():
         if not earlier:
             directory.check_new()  # Another run may have come and gone since.
         directory.write_run(course.spec, run)
-        _train_network(course, directory, config.checkpoint_seconds)
+        _train_network(course, directory, config.checkpoint_seconds, watch)
         kept, stored = directory.model_notes(), directory.decoder_notes()
         if course.estimate:
             _log.info(describe_estimate(course.estimate))
@@ -110,7 +122,9 @@ def _open_init(
     return start, [str(source.path), identity]
 
 
-def _train_network(course: Course, directory: Workdir, checkpoint_seconds: float) -> None:
+def _train_network(
+    course: Course, directory: Workdir, checkpoint_seconds: float, watch: Watch
+) -> None:
     checkpoints, first, trainer = (
         Checkpoints(directory.checkpoints),
         hosts.is_first(),
@@ -128,7 +142,9 @@ def _train_network(course: Course, directory: Workdir, checkpoint_seconds: float
         contextlib.closing(updates),
     ):
         for done, state, loss, row, model, finished in updates:
-            curves.add(done, row)
+            if row:
+                curves.add(done, row)
+                watch(done / trainer.total)
             if model and first:
                 # After a kill, the stored model may be from a step that is still to come again.
                 stored = {"step": 0, "accuracy": -1} | directory.model_notes()

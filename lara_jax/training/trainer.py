@@ -59,7 +59,7 @@ class Trainer:
             spec.build, own=config.network if callable(config.network) else None
         )
         self._updates = plan.count_updates(config, spec, dataset)
-        self.recipe = plan.derive_recipe(config, spec, dataset)
+        self.recipe, self.total = plan.derive_recipe(config, spec, dataset), self._updates.total
         self._graph = nnx.graphdef(
             nnx.eval_shape(lambda: self._build(nnx.Rngs(0), more_heads=self._heads))
         )

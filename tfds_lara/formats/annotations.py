@@ -22,6 +22,8 @@ CLASS_WORDS = frozenset(
 )
 # The columns that `predict` adds to mark its rows.
 LABELLED_BY, PREDICTED = "labelled_by", "predicted"
+# Its values that are no person. Nobody's row has no class, and is time that is still to be seen.
+BY_MODEL, BY_NOBODY = "model", "nobody"
 
 _METADATA = re.compile(
     r"|unnamed:?\d*|start|onset|class|index|date|confidence|step|duration.*|labelledby|predicted|frame|sample|.*label"
@@ -144,7 +146,7 @@ def _origins(table: Table, column: int) -> UInt8[np.ndarray, " rows"]:
     header, origins = table.header, np.full(len(table), PERSON, np.uint8)
     by, predicted = header.find(column_key(LABELLED_BY)), header.find(PREDICTED)
     if by is not None:
-        origins[[value_key(cell) == "model" for cell in table.text(by)]] = MODEL
+        origins[[value_key(cell) in (BY_MODEL, BY_NOBODY) for cell in table.text(by)]] = MODEL
     elif (
         (confidence := header.find("confidence")) is not None
         and header.find("startframe") is not None

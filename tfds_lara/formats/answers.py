@@ -16,6 +16,7 @@ from tfds_lara.recording import CORRECTED, PERSON, Recording
 from tfds_lara.tables import read_header, read_table
 
 FILE_NAME = re.compile(r"answers.*\.csv", re.IGNORECASE)
+CLASS_COLUMNS = ("class", "answer", *sorted(CLASS_WORDS))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _rows(file: File, recordings: Sequence[str]) -> Iterable[_Row]:
     table, name, frame = read_table(file, header), *map(header.require, ("recording", "frame"))
     owners, frames = positions(table.text(name), recordings), table.whole_numbers(frame)
     table.refuse(owners < 0, name, "is not in recordings.csv")
-    column, cells = header.find("class", "answer", *sorted(CLASS_WORDS)), [""] * len(table)
+    column, cells = header.find(*CLASS_COLUMNS), [""] * len(table)
     if column is not None:
         cells = [cell.strip() if is_answer(cell) else "" for cell in table.text(column)]
     elif more := [n for at, n in enumerate(header.names) if at > frame and any(table.text(at))]:

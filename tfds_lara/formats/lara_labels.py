@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Collection
 
 import numpy as np
 from jaxtyping import Int
@@ -74,6 +75,12 @@ def add_windows(recording: Recording, file: File) -> Recording:
     by_model = np.array([*(lines[number].endswith(MODEL_MARK) for number in segments), False])
     origins = np.where(by_model[rows], MODEL, PERSON).astype(np.uint8) if by_model.any() else None
     return dataclasses.replace(_with_labels(recording, classes, values[rows, 3:]), origins=origins)
+
+
+def window_line(start: int, end: int, name: str | None, attributes: Collection[str]) -> str:
+    """A segment as the annotation tool saves it. Any class that is not LARa's is None."""
+    label = lara.CLASSES.index(name) if name in lara.CLASSES else lara.NONE_CLASS
+    return f"({start}, {end}, {label}, {[int(one in attributes) for one in lara.ATTRIBUTES]})"
 
 
 def add_states(recording: Recording, file: File) -> Recording:

@@ -1,0 +1,1 @@
+"""The server of `lara-jax annotate`. The page is in `static`."""

@@ -1,0 +1,151 @@
+"""Leads a person to what is worth a look, and makes the study."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from lara_jax.app import spot_check_file
+from lara_jax.app.annotation import jobs
+from lara_jax.app.annotation.folder import Folder
+from lara_jax.app.annotation.labels import Conflict, checked_name, checked_share
+from lara_jax.app.annotation.processes import Worker
+from lara_jax.app.annotation.proposals import Proposals
+from lara_jax.app.annotation.rounds import Rounds
+from lara_jax.app.annotation.sheet import rewrite_column
+from lara_jax.app.annotation.signals import signals_key
+from tfds_lara.errors import InputError
+from tfds_lara.files import File
+from tfds_lara.shards import digest
+from tfds_lara.tables import read_header, read_table
+
+_STRETCHES, _MATCHES, _SEARCHED, _SPOT_CHECKS = 100, 20, 300, 25
+
+
+@dataclasses.dataclass(frozen=True)
+class Stop:
+    """Frames to look at.
+
+    Attributes:
+      name, score: the class that it may be, and how surely or how alike it is.
+      row: of a spot check, in its file.
+    """
+
+    recording: str
+    start: int
+    end: int
+    name: str = ""
+    score: float = 0
+    row: int = 0
+
+
+class Guide:
+    def __init__(self, folder: Folder, rounds: Rounds, worker: Worker) -> None:
+        self._folder, self._rounds, self._worker = folder, rounds, worker
+        self._proposed, self._studying = functools.lru_cache(16)(self._propose), threading.Lock()
+
+    def proposals(self, name: str) -> Proposals:
+        """With today's names of the classes."""
+        entry, new = self._folder.open(name).entry, self._folder.notes.renamed
+        steps = entry.beside("steps")
+        found = self._proposed(self._model(), name, (signals_key(entry), steps and steps.stamp))
+        if not new:
+            return found
+        labels = [dataclasses.replace(x, name=new.get(x.name, x.name)) for x in found.labels]
+        names = [new.get(name, name) for name in found.class_names]
+        return dataclasses.replace(found, labels=labels, class_names=names)
+
+    def questions(self, count: int, pending: Sequence[Stop]) -> list[Stop]:
+        asked = [*self._folder.notes.passed, *((one.recording, one.start) for one in pending)]
+        asked += [(e.name, one.frame) for e in self._folder.entries.values() for one in e.answers]
+        chosen = self._worker(jobs.ask, self._source(), count, asked)
+        return [Stop(name, frame, frame + 1) for name, frame in chosen]
+
+    def least_certain(self) -> list[Stop]:
+        """The proposals with the most doubtful time, of those that no person has labelled."""
+        stops, problems, _ = list[Stop](), list[InputError](), self._model()
+        for one in self._folder.open_all():
+            try:
+                found = self.proposals(one.entry.name)
+            except InputError as error:
+                problems.append(error)
+                continue
+            stops += [
+                Stop(one.entry.name, label.start, label.end, label.name, confidence)
+                for label, confidence in zip(found.labels, found.confidences, strict=True)
+                if checked_share(one.sheet.labels, label.start, label.end) < 0.5
+            ]
+        if problems and not stops:
+            raise problems[0]
+        return sorted(stops, key=lambda one: (one.score - 1) * (one.end - one.start))[:_STRETCHES]
+
+    def like(self, example: Stop) -> list[Stop]:
+        """But for those that a person has labelled, or rejected for this class."""
+        place = example.recording, example.start, example.end
+        rejected = [one[1:] for one in self._folder.notes.rejected if one[0] == example.name]
+        stops = list[Stop]()
+        for name, start, end, score in self._worker(
+            jobs.find_like, self._source(), *place, _SEARCHED
+        ):
+            seen = any(own == name and a <= (start + end) / 2 < b for own, a, b in rejected)
+            if not seen and checked_share(self._folder.open(name).sheet.labels, start, end) < 0.5:
+                stops.append(Stop(name, start, end, example.name, score))
+            if len(stops) == _MATCHES:
+                break
+        return stops
+
+    @property
+    def study_folder(self) -> Path:
+        """Spot checks sample one set of recordings, so another set has another folder."""
+        facts = [(e.name, [f.size for f in e.signals]) for e in self._folder.entries.values()]
+        return self._rounds.home / f"study_{digest(repr(facts))[:6]}"
+
+    def study(self, checks: int = 0) -> list[str]:
+        """Returns the problems of single recordings."""
+        model, opened = self._model(), self._folder.open_all()
+        paths = [entry.path for entry in self._folder.entries.values()]
+        labels = {one.entry.name: one.sheet.labels for one in opened}
+        with self._studying:
+            problems = self._worker(jobs.study, model, paths, self.study_folder, checks, labels)
+        if not (self.study_folder / "report.html").exists():
+            raise InputError(problems[0])
+        return problems
+
+    def spot_checks(self) -> list[Stop]:
+        """Those that have no answer yet. If there are none, more are drawn."""
+        stops = self._spot_checks()
+        if all(one.name for one in stops):
+            self.study(len(stops) + _SPOT_CHECKS)
+        return [one for one in self._spot_checks() if not one.name]
+
+    def answer_spot_check(self, before: Stop, name: str) -> None:
+        """An empty name takes the answer back."""
+        name = name and checked_name(name)
+        with self._studying, self._folder.writing():
+            if not {before, dataclasses.replace(before, name=name)} & set(self._spot_checks()):
+                raise Conflict("this spot check was changed in another tab or in its file")
+            file = File(self.study_folder / spot_check_file.NAME)
+            rewrite_column(file, ["class"], lambda row, cell: name if row == before.row else cell)
+
+    def _spot_checks(self) -> list[Stop]:
+        if not (file := File(self.study_folder / spot_check_file.NAME)).path.exists():
+            return []
+        table = read_table(file, read_header(file, keys=("recording",)))
+        name, frame, answer = map(table.header.require, spot_check_file.COLUMNS)
+        frames = table.whole_numbers(frame).tolist()
+        rows = enumerate(zip(table.text(name), frames, table.text(answer), strict=True))
+        return [Stop(own, at, at + 1, answer, row=row) for row, (own, at, answer) in rows]
+
+    def _model(self) -> str:
+        if not self._rounds.model:
+            raise InputError("this needs a model: answer some questions, then train")
+        return self._rounds.model
+
+    def _propose(self, model: str, name: str, _version: object) -> Proposals:
+        return self._worker(jobs.propose, model, self._folder.open(name).entry)
+
+    def _source(self) -> jobs.Source:
+        (folder := self._folder).index()
+        signals = digest("".join(map(signals_key, folder.entries.values())))
+        return jobs.Source(folder.path, folder.modality, signals, self._rounds.model)

@@ -1,0 +1,99 @@
+"""What the worker process does with the model."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import tfds_lara
+from lara_jax.answers.search import Match, Search
+from lara_jax.answers.suggest import Question, suggest
+from lara_jax.app.annotation.labels import Label
+from lara_jax.app.annotation.proposals import Proposals
+from lara_jax.app.annotation.signals import Signals
+from lara_jax.app.predict import predict_files
+from lara_jax.app.study_report import Wishes
+from lara_jax.recognizer import Recognizer
+from lara_jax.segments import Segment
+from lara_jax.study.segment_table import Labelled
+from tfds_lara.catalog import Entry
+from tfds_lara.formats.intervals import frame_times
+from tfds_lara.names import listing, positions, vocabulary
+from tfds_lara.reading import annotated
+from tfds_lara.recording import Recording
+
+_load = functools.lru_cache(1)(Recognizer.load)
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """`signals` changes with those of any recording, but not with labels."""
+
+    data: Path
+    modality: str
+    signals: str
+    model: str | None
+
+    def open(self) -> tuple[tfds_lara.Dataset, Recognizer | None]:
+        recognizer = _load(self.model) if self.model else None
+        seed = recognizer.run.split_seed if recognizer else 0
+        return tfds_lara.prepare(self.data, self.modality, seed), recognizer
+
+
+def propose(model: str, entry: Entry) -> Proposals:
+    recording, recognizer = annotated(Signals.of(entry).recording, entry, False, []), _load(model)
+    return Proposals.of(recognizer.predict(recording), recognizer.model.spec)
+
+
+def ask(source: Source, count: int, asked: Sequence[tuple[str, int]]) -> list[Question]:
+    dataset, recognizer = source.open()
+    return suggest(dataset, count, recognizer, asked=asked)
+
+
+def find_like(source: Source, recording: str, start: int, end: int, count: int) -> list[Match]:
+    return _search(source).like(recording, start, end, count)
+
+
+def study(
+    model: str, paths: Sequence[Path], out: Path, checks: int, labels: Mapping[str, Sequence[Label]]
+) -> list[str]:
+    """Of the model's predictions, with a person's `labels` in their place. Returns the problems."""
+    recognizer = _load(model)
+
+    def revise(one: Labelled, recording: Recording) -> Labelled:
+        return overruled(one, recording, labels.get(one.name, ()), recognizer.class_names)
+
+    return predict_files(recognizer, paths, out, wishes=Wishes(checks), revise=revise)
+
+
+def overruled(
+    predicted: Labelled, recording: Recording, labels: Sequence[Label], classes: Sequence[str]
+) -> Labelled:
+    """Time without a signal stays so. An answer is no interval, and would only split a segment."""
+    labels = [one for one in labels if one.checked and one.end - one.start > 1]
+    places = positions((one.name for one in labels), classes)
+    new = vocabulary(one.name for one, at in zip(labels, places, strict=True) if at < 0)
+    notes = [f"labels of {listing(new)} count only once a model is trained on them"] * bool(new)
+    known = [(one, classes[at]) for one, at in zip(labels, places, strict=True) if at >= 0]
+    own, times, segments = predicted.segments, frame_times(recording), list[Segment]()
+    firsts, borders = [s.start_frame for s in own], [e for x, _ in known for e in (x.start, x.end)]
+    edges = np.unique([*firsts, *borders, len(times)]).astype(int)
+    under, over = (np.searchsorted(x, edges, "right") - 1 for x in (firsts, borders))
+    for start, end, at, turn in zip(edges.tolist(), edges[1:].tolist(), under, over, strict=False):
+        ending = own[at].end if end == own[at].end_frame else float(times[end])
+        piece = own[at]._replace(start_frame=start, end_frame=end, start=times[start], end=ending)
+        if turn % 2 == 0 and (piece.activity or piece.unknown):
+            label, name = known[turn // 2]
+            held = tuple(sorted(label.attributes or ()))
+            piece = piece._replace(activity=name, confidence=1.0, attributes=held, unknown=False)
+        segments.append(piece)
+    if share := sum(one.end - one.start for one, _ in known) / len(times):
+        notes.append(f"{share:.0%} of it has a person's labels in place of the model's")
+    return predicted._replace(segments=segments, notes=[*predicted.notes, *notes])
+
+
+@functools.lru_cache(1)
+def _search(source: Source) -> Search:
+    return Search(*source.open())

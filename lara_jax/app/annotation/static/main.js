@@ -1,0 +1,43 @@
+import { post } from "./api.js";
+import { byId, meanwhile, say } from "./dom.js";
+import { drawFigure } from "./figure.js";
+import { replies } from "./history.js";
+import { listenToKeys } from "./keyboard.js";
+import { drawLead } from "./leading.js";
+import { drawModel } from "./model.js";
+import { startOutbox } from "./outbox.js";
+import * as panels from "./panels.js";
+import { advance, followWithVideo } from "./playback.js";
+import { listenToPointer } from "./pointer.js";
+import { followProposals, open, refresh } from "./recordings.js";
+import { drawSignals } from "./signals.js";
+import { onUpdate, state, update } from "./state.js";
+import { drawTimeline } from "./timeline.js";
+
+const POLL_MS = 1000;
+
+async function poll() {
+  await refresh().catch(() => {});
+  setTimeout(poll, POLL_MS);
+}
+
+async function start() {
+  const folder = await post("scan");
+  document.title = byId("folder").textContent =
+    folder.name + (folder.simulated ? " (simulated)" : "");
+  startOutbox(folder.id, replies);
+  await poll();
+  const names = state.status.recordings.map(({ name }) => name);
+  const first = names.find((name) => `#${encodeURIComponent(name)}` === location.hash) ?? names[0];
+  if (first !== undefined) await meanwhile(`Reading ${first}…`, open(first)).then(refresh);
+  if (folder.problems.length) say(folder.problems.join("\n"), true);
+}
+
+addEventListener("unhandledrejection", ({ reason }) => say(reason.message, Boolean(reason.status)));
+addEventListener("error", ({ error }) => error && say(error.message));
+addEventListener("resize", () => update());
+onUpdate(advance, drawLead, followWithVideo, drawFigure, drawModel, () => void followProposals());
+onUpdate(...Object.values(panels), drawTimeline, drawSignals);
+listenToKeys();
+listenToPointer();
+start();
