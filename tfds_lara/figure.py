@@ -1,6 +1,7 @@
 """A stick figure for any recording that holds a body's points: its joints, bones and up."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -44,6 +45,12 @@ def find_figure(recording: Recording) -> Figure | None:
         return None
     frames = recording.frames[:][:: len(recording.frames) // _SAMPLED + 1]
     points = np.ma.masked_invalid(skeleton.positions(frames, recording.channels))
+    if all(joint.parent < 0 for joint in skeleton.joints):
+        near = _on_the_body(points)
+        skeleton, points = (
+            Skeleton(tuple(itertools.compress(skeleton.joints, near))),
+            points[:, near],
+        )
     extents = np.ma.median(np.ma.ptp(points, axis=1), axis=0).filled(0)
     if not extents.any() or len(skeleton.joints) > _MOST_POINTS:
         return None
@@ -70,6 +77,13 @@ def _skeleton_of(recording: Recording) -> Skeleton | None:
             points.setdefault(name[1], []).append(name[0])
     joints = [Joint(name, channels=tuple(own)) for name, own in points.items() if len(own) > 1]
     return Skeleton(tuple(joints)) if len(joints) >= _LEAST_POINTS else None
+
+
+def _on_the_body(points: np.ma.MaskedArray) -> np.ndarray:
+    """Markers on the floor or on a prop are at times far from the others."""
+    offsets = points - np.ma.median(points, axis=1, keepdims=True)
+    furthest = np.ma.sqrt(np.square(offsets).sum(axis=-1)).max(axis=0).filled(0)
+    return furthest <= 2 * np.quantile(furthest, 0.9)
 
 
 def _part(name: str) -> tuple[str, str]:

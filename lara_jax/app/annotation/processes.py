@@ -6,6 +6,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 
@@ -35,6 +36,8 @@ class Worker:
     """One process that keeps the model loaded. It starts when it is first needed."""
 
     def __init__(self) -> None:
+        # A killed process leaves its semaphores to this helper, which then warns that it had work.
+        sys.warnoptions.append("ignore:resource_tracker")
         self._start()
 
     def __call__[**P, R](self, job: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:

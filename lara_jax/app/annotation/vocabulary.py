@@ -11,6 +11,7 @@ from lara_jax.spec import ModelSpec
 from tfds_lara import lara, lara_rules
 from tfds_lara.catalog import OWN_RECORDINGS
 from tfds_lara.names import value_key, vocabulary
+from tfds_lara.recording import OTHER
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Activity:
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """`exclusive` has groups of attributes of which only one may hold."""
+    """The last class is `other`. Of each group in `exclusive`, only one attribute may hold."""
 
     classes: list[Activity]
     attributes: list[str]
@@ -50,6 +51,8 @@ class Vocabulary:
         names = dict[str, str]()
         for name in (*notes.classes, *(n for n in known if n not in notes.renamed), *found):
             names.setdefault(value_key(name), name)
+        names[OTHER], usual[OTHER] = names.pop(OTHER, OTHER), frozenset()
+        usual = usual if attributes else {}
         classes = [Activity(name, usual.get(key)) for key, name in names.items()]
         return cls(classes, list(attributes), list(lara_rules.EXCLUSIVE) if known else [])
 

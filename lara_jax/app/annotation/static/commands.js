@@ -14,8 +14,12 @@ import { scrollLanes } from "./signals.js";
 import { current, frame, state, update, visibleProposals } from "./state.js";
 import { pan, seek, show, zoom } from "./time.js";
 
-export const CLASS_KEYS = [..."1234567890qwertyuiopasdfghjkl"];
+const CLASS_KEYS = "123456789qwertyuiopasdfghjkl";
 export const CHOICE_KEYS = [",", ".", "/"];
+
+/** One for each class, as far as they go. The last class, `other`, always has 0. */
+export const classKeys = () =>
+  state.status.vocabulary.classes.map((_, at, all) => (all[at + 1] ? CLASS_KEYS[at] : "0"));
 
 /** @param {string} name */
 export const giveClass = (name) => (state.lead ? nameStop(name) : editing.label(name));

@@ -1,6 +1,6 @@
 // From keys to commands, and the buttons and the help that show them.
 
-import { CLASS_KEYS, COMMANDS, giveClass } from "./commands.js";
+import { COMMANDS, classKeys, giveClass } from "./commands.js";
 import { button, byId, keyCap, make, say, showDialog } from "./dom.js";
 import { state } from "./state.js";
 
@@ -44,7 +44,7 @@ async function onKey(event) {
   }
   if (focused instanceof HTMLButtonElement && ["Enter", "Space"].includes(key)) return;
   const command = ALL.find(({ keys }) => keys.includes(key));
-  const activity = state.status.vocabulary.classes[CLASS_KEYS.indexOf(key)];
+  const activity = state.status.vocabulary.classes[classKeys().indexOf(key)];
   if (!command && !activity) return;
   event.preventDefault();
   if (event.repeat && !(command && REPEATING.includes(command))) return;

@@ -1,6 +1,6 @@
 // The lists and the lines of text around the timeline.
 
-import { CHOICE_KEYS, CLASS_KEYS, choose, giveClass, openRecording } from "./commands.js";
+import { CHOICE_KEYS, choose, classKeys, giveClass, openRecording } from "./commands.js";
 import { button, byId, fill, keyCap, make } from "./dom.js";
 import { attributesOf, choices, target, targetLabel, toggle } from "./editing.js";
 import { MODEL } from "./labels.js";
@@ -62,17 +62,17 @@ export function drawRecordings() {
 export function drawClasses() {
   const { classes } = state.status.vocabulary;
   const colour = palette();
-  const hint = make("p", { className: "row" }, "None yet: add one with ", keyCap("n"));
+  const hint = make("p", { className: "row" }, "Add your activities with ", keyCap("n"));
   fill("classes", classes, () => [
     ...classes.map(({ name }, at) =>
       row(
         () => giveClass(name),
         name,
-        [keyCap(CLASS_KEYS[at] ?? "c"), patch("swatch", colour(name))],
+        [keyCap(classKeys()[at] ?? "c"), patch("swatch", colour(name))],
         [],
       ),
     ),
-    classes.length ? "" : hint,
+    classes.length > 1 ? "" : hint,
   ]);
 }
 
