@@ -1,4 +1,4 @@
-import { post } from "./api.js";
+import { Failure, post } from "./api.js";
 import { byId, meanwhile, say } from "./dom.js";
 import { drawFigure } from "./figure.js";
 import { replies } from "./history.js";
@@ -33,8 +33,15 @@ async function start() {
   if (folder.problems.length) say(folder.problems.join("\n"), true);
 }
 
-addEventListener("unhandledrejection", ({ reason }) => say(reason.message, Boolean(reason.status)));
-addEventListener("error", ({ error }) => error && say(error.message));
+/** Commands say what they cannot do by throwing. Other errors also go to the console.
+ * @param {Event} event @param {Error} error */
+function tell(event, error) {
+  say(error.message, error.constructor !== Error);
+  if (error instanceof Failure || error.constructor === Error) event.preventDefault();
+}
+
+addEventListener("unhandledrejection", (event) => tell(event, event.reason));
+addEventListener("error", (event) => event.error && tell(event, event.error));
 addEventListener("resize", () => update());
 onUpdate(advance, drawLead, followWithVideo, drawFigure, drawModel, () => void followProposals());
 onUpdate(...Object.values(panels), drawTimeline, drawSignals);
