@@ -32,6 +32,22 @@ _CHOICES = (
 )
 _GAIT, _NONE = 0, lara.ATTRIBUTES.index("V-A_None")
 
+# In millimetres from the lower back: forwards, to the segment's own side, and up.
+_REST = {
+    "head": (0, 0, 430),
+    "head end": (0, 0, 560),
+    "collar": (0, 20, 310),
+    "humerus": (0, 180, 330),
+    "elbow": (0, 260, 60),
+    "wrist": (120, 280, -150),
+    "wrist end": (180, 280, -220),
+    "root": (0, 0, -110),
+    "femur": (0, 110, -110),
+    "tibia": (20, 140, -550),
+    "foot": (0, 150, -960),
+    "toe": (170, 160, -990),
+}
+
 
 def write_shift(folder: Path, people: int = 14, frames: int = 12_000, takes: int = 1) -> None:
     """Writes `takes` recordings of each person. The folder appears only once it is whole."""
@@ -58,8 +74,8 @@ def simulate(person: int, take: int, frames: int) -> Recording:
     causes = np.column_stack([attributes, attributes[:, _GAIT] * np.sin(phase)])
     # Fidgeting moves the body as work does, which makes single windows ambiguous.
     causes = _smoothed(causes, 60) + 4 * _smoothed(rng.normal(size=causes.shape), 150)
-    pose = 10 * shared.normal(size=shape[1]) + 0.5 * own.normal(size=shape[1])
-    values = 10 * (pose + causes @ effects) + rng.standard_normal((frames, shape[1]), np.float32)
+    pose = np.array(list(map(_at_rest, _MOCAP.channels))) + 2 * own.normal(size=shape[1])
+    values = pose + 4 * causes @ effects + rng.standard_normal((frames, shape[1]), np.float32)
     return Recording(
         name=f"L01_S{person:02}_R{take:02}_A01_N01",
         frames=values.astype(np.float32),
@@ -100,6 +116,14 @@ def write_v1(recording: Recording, folder: Path, decimals: int = 4) -> None:
     steps = {"start_frame": starts, "end_frame": np.append(starts[1:], len(classes))}
     steps["step"] = np.array(recording.step_names)[recording.steps[starts]]
     pl.DataFrame(steps).write_csv(folder / f"{recording.name}_steps.csv")
+
+
+def _at_rest(channel: str) -> float:
+    segment, axis = channel.split("_")
+    forwards, outwards, up = _REST[segment.removeprefix("L ").removeprefix("R ")]
+    return {"TX": forwards, "TY": -outwards if segment[0] == "R" else outwards, "TZ": up}.get(
+        axis, 0
+    )
 
 
 def _script(rng: np.random.Generator, frames: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 _FRAMES = 12_000
 _SHORT_RUN = {"steps": "250", "batch_size": "1024", "run_length": "128", "width": "32"}
+_SHORT_RUN |= {"augment.rotation": "0"}  # Simulated people all face the same way.
 
 
 def run_demo(workdir: Path) -> None:

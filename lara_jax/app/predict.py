@@ -33,10 +33,11 @@ def predict_files(
     step_error: float | None = None,
     wishes: Wishes | None = None,
     revise: Callable[[Labelled, Recording], Labelled] = lambda predicted, _: predicted,
+    remarks: Sequence[str] = (),
 ) -> list[str]:
     """Writes each file's segments and `report.html` into `out`. Returns what went wrong.
 
-    The study is of what `revise` makes of each prediction.
+    The study is of what `revise` makes of each prediction, and its notes begin with `remarks`.
     """
     spec, inputs = recognizer.model.spec, find_inputs(paths, recognizer.channels)
     recognizer.decoders[decoder or recognizer.decoders.defaults[0]]
@@ -71,7 +72,7 @@ def predict_files(
                 _log.error("error: %s", problems[-1])
                 left_out += [problems[-1]] * all(one.name != name for one in labelled.values())
         if labelled:
-            notes = _notes(inputs, left_out, wishes.anonymous)
+            notes = [*remarks, *_notes(inputs, left_out, wishes.anonymous)]
             for problem in write_study(
                 folder, recognizer, decoder, labelled, notes, wishes, layout
             ):

@@ -38,7 +38,7 @@ def key_of(tab, name):
 
 def test_it_lists_zooms_and_plays_both_ways(site, open_tab):
     tab = open_tab(site[1] + "wavy")
-    tab("#recordings button[title^=borders]").to_contain_text("50 %")
+    tab("#recordings button[title^=borders]").to_contain_text("50%")
     tab("#recordings").to_contain_text(NAMES[0])
     tab("img").to_have_count(0)
     whole = tab.picture("#signals")

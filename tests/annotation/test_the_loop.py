@@ -113,9 +113,7 @@ def test_questions_training_review_search_spot_checks_and_study(site, open_tab):
     assert read_recording(signal).by_person()[doubtful["start"] : doubtful["end"]].all()
 
     tab.press("Escape Shift+F")
-    tab("#recordings [aria-current]").to_have_attribute(
-        "title", re.compile(r"[5-9]\d % by a model")
-    )
+    tab("#recordings [aria-current]").to_have_attribute("title", re.compile(r"[5-9]\d% by a model"))
 
     tab.press("Shift+S")
     checks = answer(tab, range(1, 6))

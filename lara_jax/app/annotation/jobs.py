@@ -12,6 +12,7 @@ from lara_jax.answers.search import Match, Search
 from lara_jax.answers.suggest import Question, suggest
 from lara_jax.app.annotation.labels import Label
 from lara_jax.app.annotation.proposals import Proposals
+from lara_jax.app.annotation.sheet import Sheet
 from lara_jax.app.annotation.signals import Signals
 from lara_jax.app.predict import predict_files
 from lara_jax.app.study_report import Wishes
@@ -57,25 +58,32 @@ def find_like(source: Source, recording: str, start: int, end: int, count: int) 
 
 
 def study(
-    model: str, paths: Sequence[Path], out: Path, checks: int, labels: Mapping[str, Sequence[Label]]
+    model: str, paths: Sequence[Path], out: Path, checks: int, sheets: Mapping[str, Sheet]
 ) -> list[str]:
-    """Of the model's predictions, with a person's `labels` in their place. Returns the problems."""
-    recognizer = _load(model)
+    """Of the model's predictions, with a person's intervals in their place. Returns the problems."""
+    classes = (recognizer := _load(model)).class_names
+    given = [one for sheet in sheets.values() for one in sheet.labels if _overrules(one)]
+    places = positions((one.name for one in given), classes)
+    new = vocabulary(one.name for one, at in zip(given, places, strict=True) if at < 0)
+    remarks = [f"Labels of {listing(new)} count only once a model is trained on them."] * bool(new)
+    if frames := sum(x.end - x.start for x, at in zip(given, places, strict=True) if at >= 0):
+        share = frames / sum(sheet.frames for sheet in sheets.values())
+        remarks.append(f"{share:.1%} of the time has a person's labels in place of the model's.")
 
     def revise(one: Labelled, recording: Recording) -> Labelled:
-        return overruled(one, recording, labels.get(one.name, ()), recognizer.class_names)
+        return overruled(one, recording, sheets[one.name].labels, classes)
 
-    return predict_files(recognizer, paths, out, wishes=Wishes(checks), revise=revise)
+    return predict_files(
+        recognizer, paths, out, wishes=Wishes(checks), revise=revise, remarks=remarks
+    )
 
 
 def overruled(
     predicted: Labelled, recording: Recording, labels: Sequence[Label], classes: Sequence[str]
 ) -> Labelled:
-    """Time without a signal stays so. An answer is no interval, and would only split a segment."""
-    labels = [one for one in labels if one.checked and one.end - one.start > 1]
+    """Time without a signal stays so."""
+    labels = list(filter(_overrules, labels))
     places = positions((one.name for one in labels), classes)
-    new = vocabulary(one.name for one, at in zip(labels, places, strict=True) if at < 0)
-    notes = [f"labels of {listing(new)} count only once a model is trained on them"] * bool(new)
     known = [(one, classes[at]) for one, at in zip(labels, places, strict=True) if at >= 0]
     own, times, segments = predicted.segments, frame_times(recording), list[Segment]()
     firsts, borders = [s.start_frame for s in own], [e for x, _ in known for e in (x.start, x.end)]
@@ -89,9 +97,12 @@ def overruled(
             held = tuple(sorted(label.attributes or ()))
             piece = piece._replace(activity=name, confidence=1.0, attributes=held, unknown=False)
         segments.append(piece)
-    if share := sum(one.end - one.start for one, _ in known) / len(times):
-        notes.append(f"{share:.0%} of it has a person's labels in place of the model's")
-    return predicted._replace(segments=segments, notes=[*predicted.notes, *notes])
+    return predicted._replace(segments=segments)
+
+
+def _overrules(label: Label) -> bool:
+    """An answer would only split a segment."""
+    return label.checked and label.end - label.start > 1
 
 
 @functools.lru_cache(1)

@@ -35,7 +35,7 @@ function recordingRow({ name, split, problem, progress }) {
   const facts = [
     split === "test" && split,
     answers && `${answers} ans.`,
-    `${Math.floor(100 * person)} %`,
+    `${Math.floor(100 * person)}%`,
   ];
   const text = problem ? "cannot be read" : progress ? facts.filter(Boolean).join(" · ") : "…";
   const meter = patch("meter", `linear-gradient(to right, ${stops})`);

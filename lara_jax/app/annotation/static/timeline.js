@@ -108,10 +108,10 @@ function drawBars({ pen, x, width }, spans, top, height, colour) {
   }
 }
 
-/** @param {string} name @param {number} pixels */
+/** Names often differ at their end. @param {string} name @param {number} pixels */
 function fitted(name, pixels) {
   const room = Math.floor(pixels / 5.6);
-  return name.length > room ? `${name.slice(0, room - 1)}…` : name;
+  return name.length > room ? `${name.slice(0, room / 2)}…${name.slice(0.5 - room / 2)}` : name;
 }
 
 /** @param {Sheet} sheet @param {number} frames */
