@@ -7,6 +7,8 @@ from pathlib import Path
 # The tests' programs are small, so compiling them costs more than running them. And with a worker
 # on each core, a library's waiting threads only take time from the other worker.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# With a data set's scaling as an argument and no constant, other tests reuse the program.
+os.environ.setdefault("JAX_EMBEDDED_CONSTANTS_MAX_BYTES", "4")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import hypothesis

@@ -13,7 +13,7 @@ from tests.support import ROOT, finish, start, write_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need LARa, a checkpoint or a cluster, or have a test of their own. Their flags must parse.
-ONLY_PARSED = re.compile(r"demo|papers|import-torch|OMoCap|tcnn_attr")
+ONLY_PARSED = re.compile(r"annotate|demo|papers|import-torch|OMoCap|tcnn_attr")
 
 
 def blocks(page, language):

@@ -35,9 +35,7 @@ def fit(
     course = Course.of(config, dataset, init)
     for progress in course.trainer.run(course.first_state(), [], course.swap):
         if progress.model:
-            arrays = {name: array.copy() for name, array in progress.model.arrays().items()}
-    model, profile = (
-        Model.from_arrays(course.spec, arrays),
-        profile_for(course.spec, course.dataset),
-    )
+            kept = progress.model
+    model = Model.from_arrays(course.spec, kept.arrays())
+    profile = profile_for(course.spec, course.dataset)
     return Recognizer(model, course.decoders(model), course.run, profile, course.memory())

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Progress(NamedTuple):
-    """After an update. The next one consumes `state`, and the weights of `model` with it.
+    """After an update. The next one consumes `state`.
 
     Attributes:
       loss: may still be on its way from the device.
@@ -151,11 +151,12 @@ class Trainer:
         """Without the heads that serve training alone, which are the last outputs."""
         graph, shapes = nnx.split(self._deployed)
         variables = jax.tree.map(
-            lambda leaf, kept: leaf.addressable_data(0)[tuple(map(slice, kept.shape))],
+            lambda leaf, kept: np.asarray(leaf.addressable_data(0))[tuple(map(slice, kept.shape))].copy(),
             nnx.merge_state(weights, others),
             shapes,
         )
-        return Model(self._spec, nnx.merge(graph, variables))
+        # Placed as a stored model is, so that both run one compiled program.
+        return Model(self._spec, nnx.merge(graph, jax.device_put(variables)))
 
 
 def check_finite(value: float, updates: int) -> float:

@@ -60,7 +60,7 @@ def find_like(source: Source, recording: str, start: int, end: int, count: int) 
 def study(
     model: str, paths: Sequence[Path], out: Path, checks: int, sheets: Mapping[str, Sheet]
 ) -> list[str]:
-    """Of the model's predictions, with a person's intervals in their place. Returns the problems."""
+    """Of the predictions, with a person's intervals in their place. Returns the problems."""
     classes = (recognizer := _load(model)).class_names
     given = [one for sheet in sheets.values() for one in sheet.labels if _overrules(one)]
     places = positions((one.name for one in given), classes)
