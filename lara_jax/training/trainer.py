@@ -151,7 +151,9 @@ class Trainer:
         """Without the heads that serve training alone, which are the last outputs."""
         graph, shapes = nnx.split(self._deployed)
         variables = jax.tree.map(
-            lambda leaf, kept: np.asarray(leaf.addressable_data(0))[tuple(map(slice, kept.shape))].copy(),
+            lambda leaf, kept: np.asarray(leaf.addressable_data(0))[
+                tuple(map(slice, kept.shape))
+            ].copy(),
             nnx.merge_state(weights, others),
             shapes,
         )

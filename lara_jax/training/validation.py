@@ -44,7 +44,9 @@ class Validation:
     def accuracy(self, model: Model) -> float:
         """NaN if the network's output is."""
         right, labelled = 0.0, 0.0
-        for group in itertools.batched(self._labelled(model.spec), _STRETCHES_AT_ONCE, strict=False):
+        for group in itertools.batched(
+            self._labelled(model.spec), _STRETCHES_AT_ONCE, strict=False
+        ):
             stretches, targets = zip(*group, strict=True)
             logits, classes = model.logits(stretches, self._chunk_sizes), np.concatenate(targets)
             log_probs = self._emission.log_probs(logits, classes[:0])

@@ -90,7 +90,9 @@ def test_labelling_in_order_from_the_keyboard(site, open_tab):
     key = key_of(tab, "=<b>lift</b>")
     tab.press(f"{'Shift+ArrowRight ' * 3} {key} Shift+ArrowRight 0")
     assert tab.saved(file) == ["0 30 '=<b>lift</b> person", "30 40 other person", "40 400  nobody"]
-    tab.press("ArrowLeft ArrowLeft x Delete End v Shift+ArrowLeft 0 Shift+N")
+    tab.press("ArrowLeft ArrowLeft x Delete End v Shift+ArrowLeft c")
+    tab.type("Other")
+    tab.press("Shift+N")
     tab.type("=<b>lift</b>")
     tab.type("heben ü")
     tab("#message").to_contain_text("is now heben ü")

@@ -217,6 +217,13 @@ def test_a_pose_has_bones_by_anatomy_and_sensors_have_none(real_data):
     assert not find_figure(read_recording(real_data / "hugadb" / "S05_00.csv.gz"))
 
 
+def test_a_damaged_recording_is_not_left_off_the_list(data):
+    (data / "recordings.csv").unlink()
+    (data / "cut.csv.gz").write_bytes(b"\x1f\x8b\x08")
+    assert "cannot be read: cut" in client_for(data).post("train").text
+    assert not (data / "recordings.csv").exists()
+
+
 def test_mistakes_at_the_start_are_named(data, tmp_path, capsys):
     (tmp_path / "empty").mkdir()
     for flags, message in {

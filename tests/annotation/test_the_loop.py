@@ -106,6 +106,7 @@ def test_questions_training_review_search_spot_checks_and_study(site, open_tab):
 
     tab.press("Escape Shift+R")
     doubtful = stop_number(tab, 1)
+    assert doubtful["end"] - doubtful["start"] <= 1.5 * RATE
     tab.press("Enter")
     stop_number(tab, 2)
     tab.saved(file := path / f"{doubtful['recording']}_labels.csv")
@@ -116,13 +117,24 @@ def test_questions_training_review_search_spot_checks_and_study(site, open_tab):
     tab("#recordings [aria-current]").to_have_attribute("title", re.compile(r"[5-9]\d% by a model"))
 
     tab.press("Shift+S")
-    checks = answer(tab, range(1, 6))
+    checks = answer(tab, range(1, 25))
+    before = [tab.saved(path / f"{name}_labels.csv") for name in TRUTH]
+    tab.press("Backspace")
+    tab("#lead").to_contain_text("the last one")
+    tab.press("1")
+    assert before == [tab.saved(path / f"{name}_labels.csv") for name in TRUTH]
     tab("#choices").to_be_hidden()
     tab("#target").to_be_empty()
     with next(path.glob(".annotation/study_*/spot_checks.csv")).open() as stored:
-        assert [row[2] for row in csv.reader(stored)][1:7] == [*map(true_class, checks), ""]
+        assert [row[2] for row in csv.reader(stored)][1:] == [*map(true_class, checks), "?"]
 
-    tab.press("Escape Shift+O")
+    tab.press("Escape Shift+N")
+    tab.type("seal")
+    tab.type("close")
+    tab("#message").to_contain_text("is now close")
+    tab.press("Shift+O")
     report = tab.page.frame_locator("iframe").locator("body").inner_text(timeout=PATIENT)
-    assert "20 of 25 spot checks have no answer" in report
+    assert "1 of 25 spot checks have no answer" in report
+    assert "close" in report
+    assert "seal" not in report
     assert "has a person's labels in place of the model's" in report

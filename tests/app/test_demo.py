@@ -5,7 +5,12 @@ from lara_jax.cli import main
 def test_the_demo_says_that_it_is_simulated(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo, "_FRAMES", 1000)
-    monkeypatch.setattr(demo, "_SHORT_RUN", demo._SHORT_RUN | {"steps": "4", "optimizer": "adamw", "blocks": "2", "width": "8", "batch_size": "128"})
+    monkeypatch.setattr(
+        demo,
+        "_SHORT_RUN",
+        demo._SHORT_RUN
+        | {"steps": "4", "optimizer": "adamw", "blocks": "2", "width": "8", "batch_size": "128"},
+    )
     assert main(["demo"]) == 0
     printed = capsys.readouterr().out
     assert "Decoders on the test split (simulated data)" in printed

@@ -10,10 +10,9 @@ from lara_jax.app.annotation.sheet import Vector, rewrite_column
 from lara_jax.app.annotation.vocabulary import Vocabulary, model_vectors
 from tfds_lara import errors, lara_rules
 from tfds_lara.catalog import answer_files
-from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.formats import answers
-from tfds_lara.names import listing, positions, value_key
+from tfds_lara.names import positions, value_key
 
 
 class Editor:
@@ -56,11 +55,9 @@ class Editor:
             return new if value_key(name) == value_key(old) else name
 
         with folder.noting() as notes:
-            opened, names = folder.open_all(), self.vocabulary().names
-            if unread := [name for name in folder.entries if name not in folder.opened]:
-                raise InputError(f"nothing was renamed, as these cannot be read: {listing(unread)}")
-            if old not in names:
-                raise Refused(f"there is no class '{old}'")
+            opened, names = folder.open_every_one(), self.vocabulary().names
+            if old not in names[:-1]:
+                raise Refused(f"there is no class '{old}' that can be renamed")
             for one in opened:
                 labels = [dataclasses.replace(x, name=renamed(x.name)) for x in one.sheet.labels]
                 if labels != one.sheet.labels:

@@ -18,6 +18,7 @@ from lara_jax.app.annotation.signals import Signals, signals_key
 from tfds_lara.catalog import Entry
 from tfds_lara.errors import InputError
 from tfds_lara.figure import Figure, find_figure
+from tfds_lara.names import listing
 from tfds_lara.reading import annotated
 from tfds_lara.shards import digest
 
@@ -76,6 +77,12 @@ class Folder:
                 opened.append(self.open(name))
         return opened
 
+    def open_every_one(self) -> list[Opened]:
+        opened = self.open_all()
+        if unread := [name for name in self.entries if name not in self.opened]:
+            raise InputError(f"first mend or move what cannot be read: {listing(unread)}")
+        return opened
+
     def signals(self, name: str) -> Signals:
         if not (signals := self._signals.get(key := signals_key(entry := self._entry(name)))):
             with self._reading[name]:
@@ -86,7 +93,7 @@ class Folder:
     def index(self) -> None:
         """Makes it a data set that can be trained on."""
         if not is_listed(self.path):
-            write_index(self.path, [one.entry for one in self.open_all()])
+            write_index(self.path, [one.entry for one in self.open_every_one()])
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:

@@ -21,6 +21,7 @@ from tfds_lara.shards import digest
 from tfds_lara.tables import read_header, read_table
 
 _STRETCHES, _MATCHES, _SEARCHED, _SPOT_CHECKS = 100, 20, 300, 25
+_LONGEST_SECONDS = 1.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,15 +47,9 @@ class Guide:
         self._proposed, self._studying = functools.lru_cache(16)(self._propose), threading.Lock()
 
     def proposals(self, name: str) -> Proposals:
-        """With today's names of the classes."""
-        entry, new = self._folder.open(name).entry, self._folder.notes.renamed
+        entry = self._folder.open(name).entry
         steps = entry.beside("steps")
-        found = self._proposed(self._model(), name, (signals_key(entry), steps and steps.stamp))
-        if not new:
-            return found
-        labels = [dataclasses.replace(x, name=new.get(x.name, x.name)) for x in found.labels]
-        names = [new.get(name, name) for name in found.class_names]
-        return dataclasses.replace(found, labels=labels, class_names=names)
+        return self._proposed(self._model(), name, (signals_key(entry), steps and steps.stamp))
 
     def questions(self, count: int, pending: Sequence[Stop]) -> list[Stop]:
         asked = [*self._folder.notes.passed, *((one.recording, one.start) for one in pending)]
@@ -63,7 +58,7 @@ class Guide:
         return [Stop(name, frame, frame + 1) for name, frame in chosen]
 
     def least_certain(self) -> list[Stop]:
-        """The proposals with the most doubtful time, of those that no person has labelled."""
+        """Parts of proposals that no person has labelled, short enough to be of one class."""
         stops, problems, _ = list[Stop](), list[InputError](), self._model()
         for one in self._folder.open_all():
             try:
@@ -71,11 +66,11 @@ class Guide:
             except InputError as error:
                 problems.append(error)
                 continue
-            stops += [
-                Stop(one.entry.name, label.start, label.end, label.name, confidence)
-                for label, confidence in zip(found.labels, found.confidences, strict=True)
-                if checked_share(one.sheet.labels, label.start, label.end) < 0.5
-            ]
+            longest = max(round(_LONGEST_SECONDS * (one.overview.rate or 1)), 2)
+            for label in found.labels:
+                start, end, chance = found.least_certain(label, longest)
+                if checked_share(one.sheet.labels, start, end) < 0.5:
+                    stops.append(Stop(one.entry.name, start, end, label.name, chance))
         if problems and not stops:
             raise problems[0]
         return sorted(stops, key=lambda one: (one.score - 1) * (one.end - one.start))[:_STRETCHES]
@@ -139,15 +134,20 @@ class Guide:
         rows = enumerate(zip(table.text(name), frames, table.text(answer), strict=True))
         return [Stop(own, at, at + 1, answer, row=row) for row, (own, at, answer) in rows]
 
-    def _model(self) -> str:
-        if not self._rounds.model:
+    def _model(self) -> jobs.Stored:
+        if not (self._rounds.model and (spec := self._rounds.spec)):
             raise InputError("this needs a model: answer some questions, then train")
-        return self._rounds.model
+        renamed = (
+            pair for pair in self._folder.notes.renamed.items() if pair[0] in spec.class_names
+        )
+        return jobs.Stored(self._rounds.model, tuple(renamed))
 
-    def _propose(self, model: str, name: str, _version: object) -> Proposals:
+    def _propose(self, model: jobs.Stored, name: str, _version: object) -> Proposals:
         return self._worker(jobs.propose, model, self._folder.open(name).entry)
 
     def _source(self) -> jobs.Source:
         (folder := self._folder).index()
         signals = digest("".join(map(signals_key, folder.entries.values())))
-        return jobs.Source(folder.path, folder.modality, signals, self._rounds.model)
+        return jobs.Source(
+            folder.path, folder.modality, signals, self._model() if self._rounds.model else None
+        )

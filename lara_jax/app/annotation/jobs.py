@@ -20,12 +20,22 @@ from lara_jax.recognizer import Recognizer
 from lara_jax.segments import Segment
 from lara_jax.study.segment_table import Labelled
 from tfds_lara.catalog import Entry
+from tfds_lara.errors import InputError
 from tfds_lara.formats.intervals import frame_times
 from tfds_lara.names import listing, positions, vocabulary
 from tfds_lara.reading import annotated
 from tfds_lara.recording import Recording
 
-_load = functools.lru_cache(1)(Recognizer.load)
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """A model's workdir, and the old and new names of classes that were renamed since."""
+
+    workdir: str
+    renamed: tuple[tuple[str, str], ...]
+
+    def name_of(self, old: str) -> str:
+        return dict(self.renamed).get(old, old)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +45,7 @@ class Source:
     data: Path
     modality: str
     signals: str
-    model: str | None
+    model: Stored | None
 
     def open(self) -> tuple[tfds_lara.Dataset, Recognizer | None]:
         recognizer = _load(self.model) if self.model else None
@@ -43,7 +53,7 @@ class Source:
         return tfds_lara.prepare(self.data, self.modality, seed), recognizer
 
 
-def propose(model: str, entry: Entry) -> Proposals:
+def propose(model: Stored, entry: Entry) -> Proposals:
     recording, recognizer = annotated(Signals.of(entry).recording, entry, False, []), _load(model)
     return Proposals.of(recognizer.predict(recording), recognizer.model.spec)
 
@@ -58,10 +68,12 @@ def find_like(source: Source, recording: str, start: int, end: int, count: int) 
 
 
 def study(
-    model: str, paths: Sequence[Path], out: Path, checks: int, sheets: Mapping[str, Sheet]
+    model: Stored, paths: Sequence[Path], out: Path, checks: int, sheets: Mapping[str, Sheet]
 ) -> list[str]:
     """Of the predictions, with a person's intervals in their place. Returns the problems."""
     classes = (recognizer := _load(model)).class_names
+    if len(set(classes)) < len(classes):
+        raise InputError("the model tells classes apart that were merged since: train first")
     given = [one for sheet in sheets.values() for one in sheet.labels if _overrules(one)]
     places = positions((one.name for one in given), classes)
     new = vocabulary(one.name for one, at in zip(given, places, strict=True) if at < 0)
@@ -103,6 +115,19 @@ def overruled(
 def _overrules(label: Label) -> bool:
     """An answer would only split a segment."""
     return label.checked and label.end - label.start > 1
+
+
+@functools.lru_cache(1)
+def _load(model: Stored) -> Recognizer:
+    """With today's names. Classes that were merged since then share one."""
+    spec = (recognizer := Recognizer.load(model.workdir)).model.spec
+    spec = dataclasses.replace(
+        spec,
+        class_names=list(map(model.name_of, spec.class_names)),
+        untrained=list(map(model.name_of, spec.untrained)),
+        head_starts={model.name_of(name): lead for name, lead in spec.head_starts.items()},
+    )
+    return dataclasses.replace(recognizer, model=dataclasses.replace(recognizer.model, spec=spec))
 
 
 @functools.lru_cache(1)

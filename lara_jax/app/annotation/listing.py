@@ -31,7 +31,9 @@ def list_recordings(data: Path, modality: str) -> Catalog:
 
 
 def write_index(data: Path, entries: Iterable[Entry]) -> None:
-    files.write_bytes(data / INDEX, to_csv(["recording"], [[e.name] for e in entries]))
+    files.write_bytes(
+        data / INDEX, to_csv(["recording", "rate_hz"], [[e.name, ""] for e in entries])
+    )
 
 
 def as_now(entry: Entry) -> Entry:

@@ -34,11 +34,13 @@ class Lane:
 class Overview:
     """Attributes:
     knots: some frames, and their seconds since the start; none if the rate is unknown.
+    gaps: the frames after which the clock jumps.
     """
 
     frames: int
     rate: float | None
     knots: list[list[float]]
+    gaps: list[int]
     lanes: list[Lane]
     steps: list[Label]
     notes: list[str]
@@ -51,9 +53,11 @@ def overview(recording: Recording, signals: Signals, figure: Figure | None) -> O
         runs = np.transpose(metrics.runs(recording.steps)).tolist()
         steps = [Label(start, end, recording.step_names[at]) for start, end, at in runs if at >= 0]
     drawn = figure and {name: getattr(figure, name) for name in ("bones", "sides", "axes", "size")}
-    frames, notes = len(recording.frames), list(recording.notes)
+    (knots, gaps), lanes, notes = _clock(recording), _lanes(signals), list(recording.notes)
+    notes += [f"its clock jumps {len(gaps)} time(s), marked red on the ruler"] * bool(gaps)
+    notes += ["where a line breaks off, there is no signal"] * bool(np.isnan(signals.bins).any())
     return Overview(
-        frames, recording.rate_hz, _knots(recording), _lanes(signals), steps, notes, drawn
+        len(recording.frames), recording.rate_hz, knots, gaps, lanes, steps, notes, drawn
     )
 
 
@@ -63,14 +67,14 @@ def video_of(entry: Entry, data: Path) -> Path | None:
     return file.path if file and file.path.resolve().is_relative_to(data) else None
 
 
-def _knots(recording: Recording) -> list[list[float]]:
+def _clock(recording: Recording) -> tuple[list[list[float]], list[int]]:
     if not recording.rate_hz:
-        return [[], []]
+        return [[], []], []
     times, period = frame_times(recording), 1 / recording.rate_hz
     times = np.append(times, times[-1] + period)
     gaps = np.flatnonzero(np.diff(times) > _LONG_STEP * period)[: 10 * _KNOTS]
     frames = np.unique([*np.linspace(0, len(times) - 1, _KNOTS).astype(int), *gaps, *gaps + 1])
-    return [frames.tolist(), (times[frames] - times[0]).round(4).tolist()]
+    return [frames.tolist(), (times[frames] - times[0]).round(4).tolist()], gaps.tolist()
 
 
 def _lanes(signals: Signals) -> list[Lane]:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import logging
 import re
 import threading
 from collections.abc import Mapping
@@ -31,7 +30,7 @@ class Round:
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """`share` is of the steps. `line` is the last of its log, or why it failed."""
+    """`share` is of the steps. `line` is what it does, or why it failed."""
 
     running: bool = False
     failed: bool = False
@@ -81,11 +80,12 @@ class Rounds:
             self._process = SPAWN.Process(target=_train, args=arguments)
             with line:
                 self._process.start()
-            self.training = Training(running=True, line="reading the labels")
+            self.training = Training(running=True, line="Spreading the labels…")
             threading.Thread(target=self._follow, args=(news, workdir), daemon=True).start()
 
     def stop(self) -> None:
-        if self._process:
+        if self._process and self.training.running:
+            self.training = Training(running=True)
             self._process.kill()
 
     def _follow(self, news: Connection, workdir: Path) -> None:
@@ -96,8 +96,8 @@ class Rounds:
             self._adopt(Workdir(workdir))
             self.training = Training()
         else:
-            why = self.training.line if self.training.failed else "training was stopped"
-            self.training = Training(failed=True, line=why)
+            why = self.training.line if self.training.failed else "its process ended"
+            self.training = Training(failed=True, line=why) if self.training.line else Training()
 
     def _adopt(self, workdir: Workdir) -> None:
         self.spec, run = workdir.read_run()
@@ -117,14 +117,11 @@ def _train(
     settle()
     from lara_jax.training import loop
 
-    class Told(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            line.send({"line": record.getMessage().splitlines()[-1]})
+    def watch(share: float) -> None:
+        line.send({"share": share, "line": "Training…" if share < 1 else "Fitting the decoders…"})
 
-    logging.getLogger("lara_jax").addHandler(Told())
-    logging.getLogger("lara_jax").setLevel(logging.INFO)
     try:
         chosen = loop.config_for(config, overrides, init)
-        loop.train(chosen, workdir, data, init, lambda share: line.send({"share": share}))
+        loop.train(chosen, workdir, data, init, watch)
     except (InputError, OSError) as error:
         line.send({"failed": True, "line": str(error)})

@@ -4,6 +4,7 @@ import dataclasses
 import threading
 import urllib.parse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -62,6 +63,7 @@ def seeing(folder: Folder, rounds: Rounds, editor: Editor) -> APIRouter:
             "version": one.version,
             "labels": one.sheet.labels,
             "file": one.sheet.path.name,
+            "revised": bool(one.entry.beside("revised")),
             "answers": answers,
             "video": bool(video_of(one.entry, folder.path)),
             "offset": folder.notes.offsets.get(recording, 0),
@@ -174,6 +176,9 @@ def leading(folder: Folder, rounds: Rounds, guide: Guide) -> APIRouter:
 
     @router.post("/train")
     def train() -> None:
+        answered = any(entry.answers for entry in folder.entries.values())
+        if not (answered or rounds.model or any(one.sheet.labels for one in folder.open_all())):
+            raise InputError("nothing is labelled yet: answer some questions first")
         folder.index()
         rounds.start()
 
@@ -183,7 +188,8 @@ def leading(folder: Folder, rounds: Rounds, guide: Guide) -> APIRouter:
 
     @router.post("/study")
     def study() -> Json:
-        return {"problems": guide.study(), "folder": str(guide.study_folder)}
+        model = Path(rounds.model or "").name
+        return {"problems": guide.study(), "folder": str(guide.study_folder), "model": model}
 
     @router.get("/report")
     def report() -> Response:

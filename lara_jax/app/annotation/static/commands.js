@@ -111,7 +111,7 @@ export const COMMANDS = {
     on(">", "turn it the other way", () => turn(0.3)),
     on("V", "set the video's offset", editOffset),
     on("I", "notes on reading it", () =>
-      say([`Saved in ${current().file}.`, ...current().notes].join("\n")),
+      say([`Edits are saved in ${current().file}.`, ...current().notes].join("\n")),
     ),
   ],
   Edit: [
@@ -146,7 +146,7 @@ export const COMMANDS = {
     on("z Ctrl+z", "undo", () => (state.lead ? backOneStop() : undo()), ["edits", "Undo"]),
     on("Z Ctrl+Z Ctrl+y", "redo", freely(redo), ["edits", "Redo"]),
     on("n", "add a class", () => editing.askClass("New class"), ["naming", "Add"]),
-    on("c", "give a class by its name", () => giveTypedClass, ["naming", "Type"]),
+    on("c", "give a class by its name", giveTypedClass, ["naming", "Type"]),
     on("N F2", "rename a class", editing.renameClass, ["naming", "Rename"]),
     on("A", "to the attributes: Tab, Space, Esc", () =>
       byId("attributes").querySelector("input")?.focus(),

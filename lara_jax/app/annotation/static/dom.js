@@ -59,7 +59,7 @@ export function surface(canvas) {
   return { pen, width, height };
 }
 
-/** It stays until Esc, or until the next. A fault outlasts the keys that follow it.
+/** It stays until the next key. A fault, or work under way, stays until Esc.
  * @param {string} text */
 export function say(text, fault = false) {
   const box = byId("message");

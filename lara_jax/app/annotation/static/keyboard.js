@@ -48,7 +48,8 @@ async function onKey(event) {
   if (!command && !activity) return;
   event.preventDefault();
   if (event.repeat && !(command && REPEATING.includes(command))) return;
-  if (key !== "Escape" && !/fault/.test(byId("message").className)) say("");
+  const { className, textContent } = byId("message");
+  if (key !== "Escape" && className !== "fault" && !textContent.endsWith("…")) say("");
   await (command ? command.run() : giveClass(activity.name));
 }
 

@@ -34,8 +34,9 @@ async function goTo(lead, at) {
   }
   const stop = lead.stops[at];
   if (!stop) {
-    endLead();
-    return say("That was the last one.");
+    // It lasts until Esc, or a key too many would label what is at the cursor.
+    lead.at = at;
+    return update({ direction: 0 });
   }
   if (!(await open(stop.recording))) return;
   const [margin, { frames }] = [MARGIN_SECONDS * rate(), current()];
@@ -74,7 +75,8 @@ async function alone(action) {
 /** @param {(lead: Lead, stop: Stop) => Promise<TakeBack> | TakeBack | undefined} verdict */
 const decide = (verdict) =>
   alone(async (lead) => {
-    const takeBack = await verdict(lead, lead.stops[lead.at]);
+    const stop = lead.stops[lead.at];
+    const takeBack = stop && (await verdict(lead, stop));
     if (!takeBack) return;
     takeBacks.push(takeBack);
     await goTo(lead, lead.at + 1);
@@ -98,11 +100,13 @@ export function drawLead() {
   const slack = stop ? 0.1 * rate() : 0;
   const now = stop !== undefined && stop.start - slack <= cursor && cursor < stop.end + slack;
   byId("stage").classList.toggle("now", now);
-  if (!lead || !stop) return;
-  fill("lead", [lead.at, stop, lead.prompt(stop)], () => [
-    `${lead.at + 1}${lead.more ? "" : ` of ${lead.stops.length}`}. ${lead.prompt(stop)}`,
-    lead.accept ? button(acceptStop, `${lead.accept.title} `, keyCap("Enter")) : "",
-    button(rejectStop, `${lead.reject.title} `, keyCap("Backspace")),
+  if (!lead) return;
+  const count = lead.more ? "" : ` of ${lead.stops.length}`;
+  const text = stop ? `${lead.at + 1}${count}. ${lead.prompt(stop)}` : "That was the last one.";
+  fill("lead", [stop, text], () => [
+    text,
+    stop && lead.accept ? button(acceptStop, `${lead.accept.title} `, keyCap("Enter")) : "",
+    stop ? button(rejectStop, `${lead.reject.title} `, keyCap("Backspace")) : "",
     button(backOneStop, "Back ", keyCap("z")),
     button(endLead, "Leave ", keyCap("Escape")),
   ]);

@@ -21,6 +21,17 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
+/** @param {string[]} names */
+async function openFirstReadable(names) {
+  const problems = [];
+  for (const name of names) {
+    const result = await meanwhile(`Reading ${name}…`, open(name)).catch((error) => error);
+    if (!(result instanceof Error)) return refresh();
+    problems.push(result.message);
+  }
+  say(problems.join("\n"), true);
+}
+
 async function start() {
   const folder = await post("scan");
   document.title = byId("folder").textContent =
@@ -28,8 +39,8 @@ async function start() {
   startOutbox(folder.id, replies);
   await poll();
   const names = state.status.recordings.map(({ name }) => name);
-  const first = names.find((name) => `#${encodeURIComponent(name)}` === location.hash) ?? names[0];
-  if (first !== undefined) await meanwhile(`Reading ${first}…`, open(first)).then(refresh);
+  const last = names.filter((name) => `#${encodeURIComponent(name)}` === location.hash);
+  await openFirstReadable([...new Set([...last, ...names])]);
   if (folder.problems.length) say(folder.problems.join("\n"), true);
 }
 

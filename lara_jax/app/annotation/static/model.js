@@ -17,13 +17,13 @@ export async function train() {
 
 export async function openStudy() {
   const work = allSent().then(() => post("study"));
-  const { problems, folder } = await meanwhile("Making the time study…", work);
+  const { problems, folder, model } = await meanwhile("Making the time study…", work);
   const src = address("report");
   showDialog(
     make(
       "p",
       {},
-      `With its tables in ${folder}. `,
+      `By ${model}. Its tables are in ${folder}. `,
       make("a", { href: src, target: "_blank" }, "Own tab"),
     ),
     make("iframe", { src, title: "Time study" }),

@@ -124,7 +124,9 @@ export function drawSaved() {
 export function drawPosition() {
   const { recording, speed, direction, lead } = state;
   if (!recording) return;
-  byId("recording").textContent = recording.name;
+  byId("recording").textContent = recording.revised
+    ? `${recording.name}, as revised`
+    : recording.name;
   const pace = `${["◀", "", "▶"][direction + 1]} ${speed}×`;
   byId("position").textContent = `${pace} · ${timeText(frame())} · frame ${frame()}`;
   const [span, own] = lead && lead.hides !== "nothing" ? [] : [target(), targetLabel()];

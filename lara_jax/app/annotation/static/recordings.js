@@ -42,6 +42,7 @@ export async function open(name) {
     const view = { start: 0, end: recording.frames };
     update({ recording, view, proposals: null, cursor: 0, firstLane: 0, direction: 0 });
     update({ selection: null, anchor: null, loop: null });
+    if (!recording.rate) say(`${name} has no rate: to train, give its rate_hz in recordings.csv.`);
     history.replaceState(null, "", `#${encodeURIComponent(name)}`);
   }
   return true;

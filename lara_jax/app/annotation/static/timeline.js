@@ -31,7 +31,7 @@ export function drawTimeline() {
 }
 
 /** @param {Recording} recording @returns {Row[]} */
-function rowsOf({ labels, steps, answers, frames }) {
+function rowsOf({ labels, steps, answers, frames, gaps }) {
   const [hides, proposals, colour] = [
     state.lead?.hides ?? "nothing",
     visibleProposals(),
@@ -48,7 +48,7 @@ function rowsOf({ labels, steps, answers, frames }) {
   /** @type {Row[]} */
   const rows = [
     { name: "", height: OVERVIEW, draw: (sheet) => drawOverview(sheet, frames) },
-    { name: "", height: RULER, draw: drawRuler },
+    { name: "", height: RULER, draw: (...place) => drawRuler(...place, gaps) },
     bars("labels", LABELS, own, colour),
   ];
   if (answers.length && hides !== "all") rows.push(bars("answers*.csv", 14, answers, colour));
@@ -124,8 +124,10 @@ function drawOverview({ pen, width }, frames) {
   pen.fillRect(GUTTER + start * perFrame, 2, Math.max((end - start) * perFrame, 3), OVERVIEW - 4);
 }
 
-/** @param {Sheet} sheet @param {number} top @param {number} height */
-function drawRuler({ pen, x, perPixel }, top, height) {
+/** @param {Sheet} sheet @param {number} top @param {number} height @param {number[]} gaps */
+function drawRuler({ pen, x, perPixel }, top, height, gaps) {
+  pen.fillStyle = "#ffc9c9";
+  for (const gap of gaps) pen.fillRect(x(gap + 1) - 3, top, 6, height);
   const least = Math.max(75 * perPixel, 1) / rate();
   const seconds = SECONDS.find((step) => step >= least) ?? 3600 * Math.ceil(least / 3600);
   const step = seconds * rate();

@@ -44,6 +44,10 @@ interface Recording {
   name: string;
   version: string;
   file: string;
+  /** Whether that file is read in place of another. */
+  revised: boolean;
+  /** The frames after which the clock jumps. */
+  gaps: number[];
   frames: number;
   rate: number | null;
   knots: [frames: number[], seconds: number[]];
