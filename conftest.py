@@ -21,6 +21,14 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The files that train come first, so that all workers end together on quick ones."""
+    quick = {"kernels", "decoders", "study", "tfds_lara", "docs"}
+    items.sort(
+        key=lambda item: (item.path.parent.name in quick, item.path.parent.name != "training")
+    )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_caches(tmp_path_factory):
     """Keeps records and compiled programs out of the user's home, and shares the programs."""

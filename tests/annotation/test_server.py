@@ -14,6 +14,7 @@ from lara_jax.app.annotation.folder import Folder
 from lara_jax.app.annotation.guard import Guard
 from lara_jax.app.annotation.jobs import overruled
 from lara_jax.app.annotation.labels import Conflict, Edit, Label, checked_share
+from lara_jax.app.annotation.mapped import mapped_dataset
 from lara_jax.app.annotation.processes import Worker
 from lara_jax.app.annotation.rounds import Rounds
 from lara_jax.app.annotation.server import application
@@ -24,7 +25,7 @@ from lara_jax.study.segment_table import Labelled
 from tests.support import ROOT, write_rows
 from tfds_lara import Recording, lara_rules, prepare, read_recording
 from tfds_lara.between_labels import passed_over
-from tfds_lara.catalog import entry_for
+from tfds_lara.catalog import entry_for, scan
 from tfds_lara.figure import find_figure
 
 CASES = ROOT / "tests" / "fixtures" / "cases"
@@ -215,6 +216,20 @@ def test_a_pose_has_bones_by_anatomy_and_sensors_have_none(real_data):
     assert {frozenset(["l_knee", "l_hip"]), frozenset(["r_wrist", "r_elbow"])} <= bones
     assert figure.axes[1] == [0, 0, 1]
     assert not find_figure(read_recording(real_data / "hugadb" / "S05_00.csv.gz"))
+
+
+def test_the_mapped_data_set_is_the_prepared_one(data):
+    def facts(dataset):
+        return {
+            s.name: (s.split, s.class_frames, s.codes, s.fingerprint) for s in dataset.summaries
+        }
+
+    write_rows(
+        data / "recordings.csv", [("recording", "rate_hz"), *((f"r{n}", 20) for n in range(6))]
+    )
+    for answer in ("", "r4,60,new"):
+        (data / "answers.csv").write_text(f"recording,frame,class\n{answer}")
+        assert facts(mapped_dataset(scan(data).entries, 3)) == facts(prepare(data, split_seed=3))
 
 
 def test_a_damaged_recording_is_not_left_off_the_list(data):

@@ -146,8 +146,6 @@ class Guide:
         return self._worker(jobs.propose, model, self._folder.open(name).entry)
 
     def _source(self) -> jobs.Source:
-        (folder := self._folder).index()
-        signals = digest("".join(map(signals_key, folder.entries.values())))
-        return jobs.Source(
-            folder.path, folder.modality, signals, self._model() if self._rounds.model else None
-        )
+        entries = [one.entry for one in self._folder.open_every_one()]
+        signals = digest("".join(map(signals_key, entries)))
+        return jobs.Source(entries, signals, self._model() if self._rounds.model else None)

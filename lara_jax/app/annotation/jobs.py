@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-import tfds_lara
 from lara_jax.answers.search import Match, Search
 from lara_jax.answers.suggest import Question, suggest
 from lara_jax.app.annotation.labels import Label
+from lara_jax.app.annotation.mapped import mapped_dataset
 from lara_jax.app.annotation.proposals import Proposals
 from lara_jax.app.annotation.sheet import Sheet
 from lara_jax.app.annotation.signals import Signals
@@ -20,6 +20,7 @@ from lara_jax.recognizer import Recognizer
 from lara_jax.segments import Segment
 from lara_jax.study.segment_table import Labelled
 from tfds_lara.catalog import Entry
+from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.formats.intervals import frame_times
 from tfds_lara.names import listing, positions, vocabulary
@@ -42,15 +43,14 @@ class Stored:
 class Source:
     """`signals` changes with those of any recording, but not with labels."""
 
-    data: Path
-    modality: str
+    entries: Sequence[Entry] = dataclasses.field(compare=False)
     signals: str
     model: Stored | None
 
-    def open(self) -> tuple[tfds_lara.Dataset, Recognizer | None]:
+    def open(self) -> tuple[Dataset, Recognizer | None]:
         recognizer = _load(self.model) if self.model else None
         seed = recognizer.run.split_seed if recognizer else 0
-        return tfds_lara.prepare(self.data, self.modality, seed), recognizer
+        return mapped_dataset(self.entries, seed), recognizer
 
 
 def propose(model: Stored, entry: Entry) -> Proposals:

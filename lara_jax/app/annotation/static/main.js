@@ -55,7 +55,7 @@ addEventListener("unhandledrejection", (event) => tell(event, event.reason));
 addEventListener("error", (event) => event.error && tell(event, event.error));
 addEventListener("resize", () => update());
 onUpdate(advance, drawLead, followWithVideo, drawFigure, drawModel, () => void followProposals());
-onUpdate(...Object.values(panels), drawTimeline, drawSignals);
+onUpdate(...Object.values(panels), drawSignals, drawTimeline);
 listenToKeys();
 listenToPointer();
 start();

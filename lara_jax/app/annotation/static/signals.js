@@ -1,4 +1,4 @@
-// The signals, in lanes. What has arrived is drawn at once, at any zoom, until finer values come.
+// The signals, in lanes. If the values for a view are slow to come, the last ones stand in.
 
 import { floats } from "./api.js";
 import { byId, surface } from "./dom.js";
@@ -9,11 +9,14 @@ import { drawMarks, nameRow } from "./timeline.js";
 /** @typedef {{ recording: string, start: number, step: number, count: number, channel: number[] }} Tile */
 
 const LEAST_HEIGHT = 38;
+const PATIENCE_MS = 80;
 const COLOURS = ["#1d5fd1", "#d9480f", "#2b8a3e"];
 
 const canvas = byId("signals", HTMLCanvasElement);
 let arrived = /** @type {{ tile: Tile, values: Float32Array } | null} */ (null);
+let drawn = arrived;
 let fetching = false;
+let patientUntil = 0;
 
 const laneCount = () => Math.max(Math.floor(canvas.clientHeight / LEAST_HEIGHT), 1);
 
@@ -40,7 +43,8 @@ function tileFor(recording, lanes, perPixel) {
 
 /** @param {Tile} tile */
 async function fetchTile(tile) {
-  fetching = true;
+  [fetching, patientUntil] = [true, performance.now() + PATIENCE_MS];
+  setTimeout(() => fetching && update(), PATIENCE_MS + 1);
   const values = await floats("envelope", tile).catch(() => null);
   fetching = false;
   if (!values) return;
@@ -51,12 +55,14 @@ async function fetchTile(tile) {
 export function drawSignals() {
   const { recording, firstLane } = state;
   if (!recording) return;
-  const sheet = { ...surface(canvas), ...scale(canvas.clientWidth) };
   const lanes = recording.lanes.slice(firstLane, firstLane + laneCount());
-  const tile = tileFor(recording, lanes, sheet.perPixel);
+  const tile = tileFor(recording, lanes, scale(canvas.clientWidth).perPixel);
   const sharp = JSON.stringify(tile) === JSON.stringify(arrived?.tile);
   canvas.ariaBusy = String(!sharp);
   if (!sharp && !fetching) fetchTile(tile);
+  if (!sharp && drawn === arrived && performance.now() < patientUntil) return;
+  drawn = arrived;
+  const sheet = { ...surface(canvas), ...scale(canvas.clientWidth) };
   const height = Math.min(sheet.height / lanes.length, 160);
   for (const [index, lane] of lanes.entries()) {
     sheet.pen.fillStyle = "#e7eaf0";
@@ -96,8 +102,10 @@ function drawLane({ pen, x, frame, width, perPixel }, { tile, values }, lane, to
       if (wide > 2) {
         pen[Number.isNaN(lowBefore) ? "moveTo" : "lineTo"](left, (low + high) / 2);
       } else if (!Number.isNaN(low)) {
-        const upper = Math.min(high, lowBefore || high);
-        pen.fillRect(left, upper - 0.5, wide, Math.max(low, highBefore || low) - upper + 1);
+        // Whole pixels are much quicker to fill.
+        const [from, upper] = [Math.floor(left), Math.floor(Math.min(high, lowBefore || high))];
+        const lower = Math.floor(Math.max(low, highBefore || low));
+        pen.fillRect(from, upper, Math.max(Math.floor(left + wide) - from, 1), lower - upper + 1);
       }
       [lowBefore, highBefore] = [low, high];
     }
