@@ -288,7 +288,7 @@ def test_a_workdir_in_a_bucket(folder, tmp_path, monkeypatch):
             asked.append(str(path)) or kind(type(path)(tmp_path / kind.__name__), **more)
         )
 
-    for name in ("Checkpoints", "SummaryWriter"):
+    for name in ("Checkpoints", "Curves"):
         monkeypatch.setattr(loop, name, on_disk(getattr(loop, name)))
     monkeypatch.chdir(tmp_path)
     workdir = "--workdir=gs://bucket/run"
