@@ -148,6 +148,10 @@ _COMMANDS = {
         },
         "FILE...",
     ),
+    "export": _Command(
+        "Write a model as one ONNX file, for a device without JAX.",
+        {**_WORKDIR, "out": _Flag(_PATH, "the .onnx file to write", required=True)},
+    ),
     "papers": _Command(
         "Run the papers' experiments on LARa, and print each table beside theirs.",
         {

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-_LIVE, _BLOCK, _LONG = 32, 2**12, 2**14
+# Two minutes are 1,200 windows.
+_LIVE, _SHORT, _BLOCK, _LONG = 32, 1280, 2**12, 2**14
 
 
 def ceil_div(amount: int, size: int) -> int:
@@ -13,8 +14,8 @@ def ceil_div(amount: int, size: int) -> int:
 
 
 def padded(rows: np.ndarray, fill: float = 0) -> np.ndarray:
-    """The rows, followed by `fill` up to a stream's size, a block, or some long blocks."""
-    size = _LIVE if len(rows) <= _LIVE else _BLOCK if len(rows) <= _BLOCK else _LONG
+    """The rows, followed by `fill` up to a stream's size, a short file's, a block, or more."""
+    size = next((size for size in (_LIVE, _SHORT, _BLOCK) if len(rows) <= size), _LONG)
     filler = np.full((-len(rows) % size, *rows.shape[1:]), fill, rows.dtype)
     return np.concatenate([rows, filler])
 

@@ -78,9 +78,9 @@ class ModelSpec:
     ) -> Float[np.ndarray, "*time channels"]:
         values = frames - np.array(self.offset, np.float32)
         values /= np.array(self.scale, np.float32)
-        if self.bound:
-            values.clip(-self.bound, self.bound, out=values)
-        return np.where(values > 1, np.float32(self.clip), values.clip(0)) if self.clip else values
+        values = values.clip(-self.bound, self.bound) if self.bound else values
+        xp = values.__array_namespace__()  # It is also traced, for export.
+        return xp.where(values > 1, np.float32(self.clip), values.clip(0)) if self.clip else values
 
     def build(
         self,

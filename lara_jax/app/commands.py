@@ -125,6 +125,17 @@ def predict(files: list[Path], workdir: str, out: Path | None, screen: bool, **o
     return int(bool(predict_files(recognizer, files, out, **decoding, wishes=Wishes(**options))))
 
 
+def export(workdir: str, out: Path) -> None:
+    from lara_jax.export import export as to_bytes
+    from lara_jax.recognizer import Recognizer
+    from lara_jax.store.files import write_bytes
+
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out is {out}; name a file that ends in .onnx")
+    write_bytes(out, to_bytes(Recognizer.load(workdir)))
+    print(f"wrote {out}")
+
+
 def papers(config: str, overrides: dict[str, str], data: Path, workdir: str) -> None:
     keep_compilations()
     from lara_jax.app.papers import reproduce

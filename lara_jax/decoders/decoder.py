@@ -148,12 +148,17 @@ class Decoder:
         belief = np.asarray(kernels.hmm_filter_step(before, tables[into], scores[0]).log_probs)
         return belief, self._decoded(belief[None])
 
+    def weighed(self, evidence: LogProbs, network: LogProbs) -> LogProbs:
+        """Each class's score without steps. A chain brings the prior itself."""
+        powers, log_prior = self.exponents, np.log(self.prior, dtype=np.float32)
+        scores = powers.own * evidence + powers.network * (network - log_prior)
+        return scores + (powers.prior + (self.chain is None)) * log_prior
+
     def _scores(
         self, windows: Observations, steps: np.ndarray | None, error: float | None, causal: bool
     ) -> tuple[np.ndarray, Reports | None]:
         """Each window's score for each state of the chain or, without one, for each class."""
-        powers, log_prior = self.exponents, np.log(self.prior, dtype=np.float32)
-        network = windows.log_probs(NetworkView(self.emission.codebook))
+        powers, network = self.exponents, windows.log_probs(NetworkView(self.emission.codebook))
         own, reports = self._evidence(windows.log_probs(self.emission), network), None
         if (evidence := self.step_evidence) and steps is not None:
             if error is None and not causal and steps.ndim == 1:
@@ -163,8 +168,7 @@ class Decoder:
             stepped = self._evidence(evidence.mixed(windows, reports, network), network)
             own = np.where(reports.rows[:, None] >= 0, stepped, own)
 
-        scores = powers.own * own + powers.network * (network - log_prior)
-        scores += (powers.prior + (self.chain is None)) * log_prior
+        scores = self.weighed(own, network)
         if self.never_other:
             scores[:, -1] = scores.min(axis=1) + NEVER
         if self.chain:

@@ -57,8 +57,26 @@ class Durations(NamedTuple):
         prior: Float[np.ndarray, " classes"],
         segmenting: Segmenting,
     ) -> Int[np.ndarray, " windows"]:
-        """Gains are probabilities, not logarithms, so a border stays where the network puts it."""
-        weight, bonus, balance = segmenting
+        gains = self.gains(posteriors, prior, segmenting)
+        best = kernels.hsmm_viterbi(*self.tables(segmenting), padded(gains), padded(starts, True))
+        return self.classes(len(prior))[np.asarray(best.path)[: len(gains)]]
+
+    def classes(self, count: int) -> Int[np.ndarray, " states"]:
+        return np.arange(len(self.log_changes)).clip(max=count - 1)
+
+    def tables(self, segmenting: Segmenting) -> tuple[np.ndarray, np.ndarray]:
+        """What a change of state gains, and what a length does."""
+        weight, bonus, _ = segmenting
+        return weight * (self.log_changes + bonus), weight * self.log_lengths
+
+    def gains(
+        self,
+        posteriors: Float[np.ndarray, "windows classes"],
+        prior: Float[np.ndarray, " classes"],
+        segmenting: Segmenting,
+    ) -> Float[np.ndarray, "windows states"]:
+        """They are probabilities, not logarithms, so a border stays where the network puts it."""
+        (weight, _, balance), xp = segmenting, posteriors.__array_namespace__()
         posteriors = sharpened(posteriors, _SOFTENING)
         counts = prior**-balance
         if len(self.log_changes) > len(prior):  # `other` neither gains nor loses by it.
@@ -66,12 +84,8 @@ class Durations(NamedTuple):
         gains = posteriors * counts
         gains /= gains.sum(axis=1, keepdims=True)
         # Without this, the usual order would insert brief activities that nothing points to.
-        against = 0.6 * weight * np.log(posteriors.clip(_RULED_OUT, _PLAUSIBLE) / _PLAUSIBLE)
-        classes = np.arange(len(self.log_changes)).clip(max=len(prior) - 1)
-        gains = (gains + against).astype(np.float32)[:, classes]
-        scores = (weight * (self.log_changes + bonus), weight * self.log_lengths)
-        best = kernels.hsmm_viterbi(*scores, padded(gains), padded(starts, True))
-        return classes[np.asarray(best.path)[: len(gains)]]
+        against = 0.6 * weight * xp.log(posteriors.clip(_RULED_OUT, _PLAUSIBLE) / _PLAUSIBLE)
+        return (gains + against).astype(np.float32)[:, self.classes(len(prior))]
 
 
 def crossings(

@@ -89,9 +89,10 @@ def completed(
 
 def normalised(scores: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
     """The log softmax, without the time that importing SciPy adds to every prediction."""
-    scores = np.maximum(scores, np.finfo(np.float32).min / 2)
+    xp = scores.__array_namespace__()  # It is also traced, for export.
+    scores = xp.maximum(scores, np.finfo(np.float32).min / 2)
     shifted = scores - scores.max(axis=-1, keepdims=True)
-    return np.maximum(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)), NEVER)
+    return xp.maximum(shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True)), NEVER)
 
 
 def sigmoid(logits: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:

@@ -16,7 +16,10 @@ from tfds_lara import read_recording, spill, tables
 def test_train_eval_predict_and_stream_repeat_exactly(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_BLOCK_BYTES", 2**15)
     monkeypatch.setattr(spill, "_ROWS_AT_ONCE", 1000)
-    data = write_folder(tmp_path / "data", ("train", "train", "validation", "test"), 17_000)
+    splits = ("train", "train", "validation", "test")
+    data = write_folder(tmp_path / "data", splits, 17_000)
+    for path in write_folder(tmp_path / "short", splits).glob("r2*"):  # Tuning is not the point.
+        path.replace(data / path.name)
     lines = (data / "r3.csv").read_text().splitlines()
     lines[5000:5003], lines[9000:9100] = ["NaN,1,1,7"] * 3, ["NaN,1,1,7"] * 100
     (data / "r3.csv").write_text("\n".join(lines))

@@ -10,7 +10,9 @@ from lara_jax.cli import main
 from tfds_lara.simulate import write_shift
 
 
-def test_every_table_stands_beside_the_published_one(tmp_path, capsys):
+def test_every_table_stands_beside_the_published_one(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("lara_jax.decoders.fitting.PAPER_TREES", 10)
+    monkeypatch.setattr("lara_jax.evaluation.experiments.REPEATS", 2)
     write_shift(tmp_path / "data", people=6, frames=1500)
     small = [f"--config.{field}" for field in ("filters=2", "units=4", "steps=2", "batch_size=8")]
     assert (

@@ -284,8 +284,8 @@ def test_a_workdir_in_a_bucket(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
 
     def on_disk(kind):
-        return lambda path, **more: (
-            asked.append(str(path)) or kind(type(path)(tmp_path / kind.__name__), **more)
+        return lambda path, *more: (
+            asked.append(str(path)) or kind(type(path)(tmp_path / kind.__name__), *more)
         )
 
     for name in ("Checkpoints", "Curves"):
