@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
+from lara_jax.answers.classifier import on_one_blas_thread
 from lara_jax.answers.lottery import draws
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.questions import MOST_QUESTIONS, choose
@@ -29,6 +30,7 @@ class Question(NamedTuple):
     frame: int
 
 
+@on_one_blas_thread
 def suggest(
     recordings: Recording | Iterable[Recording] | Dataset,
     count: int,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from lara_jax.answers.classifier import on_one_blas_thread
 from lara_jax.answers.estimate import estimate_accuracy
 from lara_jax.answers.lottery import drawn_answers
 from lara_jax.answers.moments import Moments, nearest
@@ -28,6 +29,7 @@ class Spread(NamedTuple):
     estimate: Sequence[float] = ()
 
 
+@on_one_blas_thread
 def spread(
     dataset: Dataset, class_names: Sequence[str], init: Recognizer | None, everywhere: bool
 ) -> Spread:
