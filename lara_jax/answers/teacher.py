@@ -89,29 +89,26 @@ class Teacher:
         others = self.examples.select(np.delete(np.arange(len(self.rows)), left_out))
         classifier, own = Classifier.fit(others, len(self.new), trees), self.rows[left_out]
         around = (own[:, None] + np.arange(-_REACH, _REACH + 1)).clip(0, len(self.firm) - 1)
-        rows = np.unique(around)
-        log_probs = classifier.log_probs(self.moments.features[rows]) + self.advice[rows]
-        smoothed = self._smoothed(log_probs, rows, self.firm[rows] & ~np.isin(rows, own))
-        return smoothed[np.searchsorted(rows, own)]
+        rows, log_probs, firm = np.unique(around), np.zeros_like(self.log_probs), self.firm.copy()
+        log_probs[rows] = classifier.log_probs(self.moments.features[rows]) + self.advice[rows]
+        firm[own] = False
+        return self._smoothed(log_probs, firm)[own]
 
     def posteriors(self) -> Posteriors:
         """By a hidden Markov model that passes through the firm labels."""
-        return self._smoothed(self.log_probs, np.arange(len(self.firm)), self.firm)
+        return self._smoothed(self.log_probs, self.firm)
 
-    def _smoothed(
-        self, log_probs: LogProbs, rows: Int[np.ndarray, " rows"], firm: Bool[np.ndarray, " rows"]
-    ) -> Posteriors:
+    def _smoothed(self, log_probs: LogProbs, firm: Bool[np.ndarray, " moments"]) -> Posteriors:
         moments, count = self.moments, len(self.new)
         likeliest = self.log_probs.argmax(axis=1)
         moves = np.full((count, count), _UNSEEN_TRANSITION)
         np.add.at(moves, (likeliest[:-1], likeliest[1:]), ~moments.starts[1:])
         moves /= moves.sum(axis=1, keepdims=True)
-        pinned = np.where(moments.classes[rows, None] == np.arange(count), 0, NEVER / 100)
+        pinned = np.where(moments.classes[:, None] == np.arange(count), 0, NEVER / 100)
         scores = np.where(firm[:, None], pinned, _EVIDENCE * log_probs)
         chain = Chain(np.arange(count), np.full(count, 1 / count), moves[None])
-        starts = moments.starts[rows] | (np.diff(rows, prepend=-2) > 1)
-        lattice = chain.lattice(scores, starts, None).padded()
-        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(rows)])
+        lattice = chain.lattice(scores, moments.starts, None).padded()
+        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments)])
 
 
 def adviser(earlier: Recognizer | None, summaries: Sequence[Summary]) -> Recognizer | None:

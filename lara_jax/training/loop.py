@@ -134,7 +134,7 @@ def _train_network(
     state, history = restored or (course.first_state(), [])
     if restored:
         _log.info("resuming at step %d", state.updates)
-    curves = Curves(str(directory.logs) if first else None, int(state.updates) + 1)
+    curves = Curves(directory.logs if first else None, int(state.updates) + 1)
     saved_at, updates = time.monotonic(), trainer.run(state, history, course.swap)
     with (
         hosts.deferred_signals() as signals,

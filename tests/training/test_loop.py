@@ -273,7 +273,7 @@ def test_a_passing_error_on_restore_deletes_nothing(copy, folder, monkeypatch):
 
 
 def test_a_workdir_in_a_bucket(folder, tmp_path, monkeypatch):
-    """The bucket is in memory. Orbax and TensorBoard, which reach it themselves, get a disk."""
+    """The bucket is in memory. Orbax, which reaches it itself, gets a disk."""
     bucket, asked = fsspec.filesystem("memory"), []
     monkeypatch.setattr(
         type(bucket),
@@ -288,13 +288,13 @@ def test_a_workdir_in_a_bucket(folder, tmp_path, monkeypatch):
             asked.append(str(path)) or kind(type(path)(tmp_path / kind.__name__), *more)
         )
 
-    for name in ("Checkpoints", "Curves"):
-        monkeypatch.setattr(loop, name, on_disk(getattr(loop, name)))
+    monkeypatch.setattr(loop, "Checkpoints", on_disk(loop.Checkpoints))
     monkeypatch.chdir(tmp_path)
     workdir = "--workdir=gs://bucket/run"
     assert main(["train", *tiny_flags("tcnn_custom"), workdir, f"--data={folder}"]) == 0
     assert main(["eval", workdir]) == 0
-    assert asked == ["gs://bucket/run/checkpoints", "gs://bucket/run/logs"]
+    assert asked == ["gs://bucket/run/checkpoints"]
+    assert bucket.glob("/bucket/run/logs/events.out.tfevents.*")
     assert "hmm" in Recognizer.load("gs://bucket/run").decoders.names
     assert bucket.exists("/bucket/run/eval/test/metrics.json")
     assert not list(tmp_path.glob("gs*"))

@@ -46,6 +46,7 @@ class Editor:
                 if len(notes.classes) >= errors.MAX_CLASSES:
                     raise Refused(f"the limit is {errors.MAX_CLASSES} classes")
                 notes.classes.append(name)
+                notes.renamed.pop(name, None)  # From now on it stands for itself again.
 
     def rename_class(self, old: str, new: str) -> None:
         """In all labels, answers and spot checks. If it is cut short, it can be repeated."""

@@ -78,6 +78,8 @@ class Folder:
         return opened
 
     def open_every_one(self) -> list[Opened]:
+        if self.catalog.problems:
+            raise InputError("\n".join(self.catalog.problems))
         opened = self.open_all()
         if unread := [name for name in self.entries if name not in self.opened]:
             raise InputError(f"first mend or move what cannot be read: {listing(unread)}")
