@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
+from unittest import mock
 
 # The tests' programs are small, so compiling them costs more than running them. And with a worker
 # on each core, a library's waiting threads only take time from the other worker.
@@ -91,5 +92,6 @@ def trained(tmp_path_factory, folder):
 
     workdir = tmp_path_factory.mktemp("runs") / "tcn"
     train(tiny("tcn"), workdir, folder)
-    evaluate(workdir, refit=True, paper=True, classes_by_step=True, step_noise=True)
+    with mock.patch("lara_jax.evaluation.experiments.REPEATS", 3):
+        evaluate(workdir, refit=True, paper=True, classes_by_step=True, step_noise=True)
     return workdir
