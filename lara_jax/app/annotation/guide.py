@@ -97,12 +97,10 @@ class Guide:
         return self._rounds.home / f"study_{digest(repr(facts))[:6]}"
 
     def study(self, checks: int = 0) -> list[str]:
-        """Returns the problems of single recordings. Labels that cannot be read stop it."""
-        model, sheets = (
-            self._model(),
-            {name: self._folder.open(name).sheet for name in self._folder.entries},
-        )
-        paths = [entry.path for entry in self._folder.entries.values()]
+        """Returns the problems of single recordings. One that cannot be read stops it."""
+        model, opened = self._model(), self._folder.open_every_one()
+        sheets = {one.entry.name: one.sheet for one in opened}
+        paths = [one.entry.path for one in opened]
         with self._studying:
             problems = self._worker(jobs.study, model, paths, self.study_folder, checks, sheets)
         if not (self.study_folder / "report.html").exists():
