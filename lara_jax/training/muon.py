@@ -1,9 +1,10 @@
 """Muon: orthogonalised updates for matrices, scaled to the size of Adam's, which does the rest.
 
-It equals `optax.contrib.muon` with `consistent_rms=0.2`, state and all. That runs a loop for each
-matrix; this takes all matrices of a shape at once.
+It equals `optax.contrib.muon` with `consistent_rms=0.2`, state and all. That iterates on each
+matrix; this on their small Gram matrices, all of a size at once.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from lara_jax.kernels.numerics import matmul
 from lara_jax.shapes import Array, Float
 
 _ADAM_RMS = 0.2
@@ -24,7 +26,7 @@ def muon(rate: optax.Schedule, decay: float) -> optax.GradientTransformation:
     matrices = optax.chain(
         # Without iterations, this gives each matrix's momentum with a norm of 1.
         optax.contrib.scale_by_muon(ns_steps=0, weight_dimension_numbers=each),
-        optax.stateless(lambda updates, _: _by_shape(updates)),
+        optax.stateless(lambda updates, _: _orthogonalised(updates)),
         optax.add_decayed_weights(decay),
         optax.scale_by_learning_rate(rate),
     )
@@ -34,21 +36,23 @@ def muon(rate: optax.Schedule, decay: float) -> optax.GradientTransformation:
     )
 
 
-def _by_shape(updates: Any) -> Any:
+def _orthogonalised(updates: Any) -> Any:
     matrices, structure = jax.tree.flatten(updates)
-    results: dict[int, Array] = {}
-    for shape in dict.fromkeys(matrix.shape for matrix in matrices):
-        alike = {place: x for place, x in enumerate(matrices) if x.shape == shape}
-        stack = _orthogonalised(jnp.stack(list(alike.values())))
-        results.update(zip(alike, _ADAM_RMS * math.sqrt(max(shape)) * stack, strict=True))
-    return jax.tree.unflatten(structure, [results[place] for place in sorted(results)])
+    wide = [x.T if len(x) > x.shape[1] else x for x in matrices]
+    for rows in dict.fromkeys(map(len, wide)):
+        alike = {place: x for place, x in enumerate(wide) if len(x) == rows}
+        factors = _factors(jnp.stack([matmul(x, x.T) for x in alike.values()]))
+        for (place, x), factor in zip(alike.items(), factors, strict=True):
+            x = matmul(_ADAM_RMS * math.sqrt(x.shape[1]) * factor, x)
+            matrices[place] = x if x.shape == matrices[place].shape else x.T
+    return jax.tree.unflatten(structure, matrices)
 
 
-def _orthogonalised(stack: Float[Array, "count rows columns"]) -> Array:
-    """Newton and Schulz's iteration drives every singular value towards 1."""
-    if stack.shape[1] > stack.shape[2]:
-        return _orthogonalised(stack.mT).mT
+def _factors(grams: Float[Array, "count rows rows"]) -> Float[Array, "count rows rows"]:
+    """From `x @ x.T`, what `x` is multiplied by in all of Newton and Schulz's iteration."""
+    identity, steps = jnp.eye(grams.shape[1], dtype=grams.dtype)[None], []
+    first, third, fifth = _QUINTIC
     for _ in range(_ITERATIONS):
-        gram = stack @ stack.mT
-        stack = _QUINTIC[0] * stack + (_QUINTIC[1] * gram + _QUINTIC[2] * gram @ gram) @ stack
-    return stack
+        steps.append(first * identity + third * grams + fifth * matmul(grams, grams))
+        grams = matmul(matmul(steps[-1], grams), steps[-1])
+    return functools.reduce(matmul, steps[::-1])
