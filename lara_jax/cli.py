@@ -1,5 +1,6 @@
 """The `lara-jax` command's flags. The work is in `app.commands`, which is slow to import."""
 
+import atexit
 import gc
 import re
 import sys
@@ -237,8 +238,10 @@ def _leave(usage: str, problem: str) -> NoReturn:
 
 
 def _run(parsed: tuple[str, dict[str, Any]]) -> int:
-    # Imports make many objects that last; collecting among them is a tenth of a short run.
+    # Imports make many objects that last; collecting among them is a tenth of a short run,
+    # and as much again at its end.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from lara_jax.app import commands, console
     from tfds_lara.errors import InputError
 

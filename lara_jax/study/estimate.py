@@ -1,12 +1,13 @@
 """A figure with its 95 % interval, and how such figures combine."""
 
+import statistics
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 TAIL = 0.025
-Z = float(special.ndtri(1 - TAIL))
+Z = statistics.NormalDist().inv_cdf(1 - TAIL)
 
 
 class Estimate(NamedTuple):
@@ -47,4 +48,4 @@ def margin_of_mean(values: np.ndarray) -> np.ndarray:
     """Student's, along the first axis. One value has none."""
     if (count := len(values)) < 2:
         return np.full(values.shape[1:], np.nan)
-    return special.stdtrit(count - 1, 1 - TAIL) * values.std(axis=0, ddof=1) / np.sqrt(count)
+    return scipy.special.stdtrit(count - 1, 1 - TAIL) * values.std(axis=0, ddof=1) / np.sqrt(count)

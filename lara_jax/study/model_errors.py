@@ -1,8 +1,8 @@
 """Intervals that assume the model errs in a study as it did on its validation recordings."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import special
 
 from lara_jax.decoders.record import Record
 from lara_jax.study.estimate import TAIL, Estimate, Z, with_margin
@@ -35,7 +35,9 @@ def shares(
     mean = (decoded @ mixed).clip(_NEARLY_NONE, 1 - _NEARLY_NONE)
     variance = ((decoded**2 * chance) @ (mixed * (1 - mixed))).clip(_NEARLY_NONE**2)
     size = (mean * (1 - mean) / variance - 1).clip(_NEARLY_NONE)
-    ends = (special.betaincinv(mean * size, (1 - mean) * size, end) for end in (TAIL, 1 - TAIL))
+    ends = (
+        scipy.special.betaincinv(mean * size, (1 - mean) * size, end) for end in (TAIL, 1 - TAIL)
+    )
     return Estimate(mean, *ends).around(decoded @ members)
 
 

@@ -5,8 +5,8 @@ how often a person finds it within that time and outside it. That holds for any 
 """
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy import special
 
 from lara_jax.study.estimate import TAIL, Estimate, Z
 
@@ -54,8 +54,8 @@ def proportion(
 ) -> Estimate:
     """Clopper and Pearson's interval at an `exactness` of 1, and Jeffreys's at 0."""
     less, more, misses = (1 - exactness) / 2, (1 + exactness) / 2, trials - hits
-    low = special.betaincinv(hits.clip(1) + less, misses + more, TAIL)
-    high = special.betaincinv(hits + more, misses.clip(1) + less, 1 - TAIL)
+    low = scipy.special.betaincinv(hits.clip(1) + less, misses + more, TAIL)
+    high = scipy.special.betaincinv(hits + more, misses.clip(1) + less, 1 - TAIL)
     value = np.where(trials, hits / trials.clip(1), unchecked)
     return Estimate(value, np.where(hits, low, 0), np.where(misses, high, 1))
 
