@@ -26,6 +26,7 @@ class Encoder(nnx.Module, abc.ABC):
       grain: a part of a stretch gives the whole's features if it starts at a multiple of so many
         windows.
       chunk_sizes: numbers of windows that are efficient to compute at once, largest first.
+      short_size: a smaller number, for input that needs no more with its context; 0 if none.
       live_size: the most windows that a stream computes at once.
     """
 
@@ -34,6 +35,7 @@ class Encoder(nnx.Module, abc.ABC):
     context: tuple[int, int] = (0, 0)
     grain: int = 1
     chunk_sizes: tuple[int, ...] = (256,)
+    short_size: int = 0
     live_size: int = 1
     head_variance: float = 1.0
 

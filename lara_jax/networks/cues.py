@@ -46,12 +46,6 @@ class Cues:
         tuples["vectors"] = tuple(map(tuple, fields["vectors"]))
         return cls(**tuples)
 
-    @property
-    def signals(self) -> np.ndarray:
-        """The signal that each cue describes."""
-        every = np.arange(len(self.drift))
-        return np.concatenate([every[len(self.zero) :], every, every])
-
     def __call__(
         self, means: Signals, movements: Signals, places: Int[Array, "batch windows"], centred: bool
     ) -> Float[Array, "batch windows cues"]:

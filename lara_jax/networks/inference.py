@@ -18,6 +18,7 @@ HostLogits = dict[str, np.ndarray]
 # One chunk is prepared while the other is computed. On a CPU, two chunks side by side also keep
 # the cores busier than one that they share.
 _WORKERS = concurrent.futures.ThreadPoolExecutor(2)
+_IN_CACHE, _ALIGNMENT = 1024, 64
 
 
 @runtime_checkable
@@ -46,12 +47,14 @@ def infer(
 
     def compute(chunk: _Chunk) -> HostLogits:
         length = encoder.span(chunk.size)
-        values = [scale(piece.stretch[piece.frames]) for piece in chunk.pieces.values()]
-        frames = np.zeros((length, values[0].shape[1]), values[0].dtype)
+        values = [piece.stretch[piece.frames] for piece in chunk.pieces.values()]
+        frames = _shared_zeros(length, scale(values[0][:1]))
         numbers, kept = np.full(length, -1, np.int32), np.zeros(chunk.size, bool)
         for (first, piece), own in zip(chunk.pieces.items(), values, strict=True):
             rows = slice(first * encoder.stride, first * encoder.stride + len(own))
-            frames[rows], numbers[rows], kept[first:][piece.kept] = own, first, True
+            numbers[rows], kept[first:][piece.kept] = first, True
+            for block in (slice(at, at + _IN_CACHE) for at in range(0, len(own), _IN_CACHE)):
+                frames[rows][block] = scale(own[block])
         logits = _apply(network, frames, numbers)
         return {name: np.asarray(head)[0, kept] for name, head in logits.items()}
 
@@ -93,7 +96,7 @@ def _cut(
     margins, end = before + after + encoder.grain - 1, min(wanted.stop + after, windows)
     while done < wanted.stop:
         first = max(done - before, 0) // encoder.grain * encoder.grain
-        size = margins + next((n for n in sizes if 2 * (end - first - margins) > n), sizes[-1])
+        size = margins + next((n for n in sizes if 4 * (end - first - margins) > 3 * n), sizes[-1])
         stop = wanted.stop if first + size >= end else first + size - after
         frames = slice(first * encoder.stride, encoder.span(min(first + size, windows)))
         yield _Piece(stretch, frames, slice(done - first, stop - first), size)
@@ -110,7 +113,15 @@ def _packed(encoder: Encoder, pieces: Iterable[_Piece]) -> list[_Chunk]:
             first = 0
         chunks[-1].pieces[first] = piece
         first += ceil_div(length, encoder.stride * encoder.grain) * encoder.grain
+    if len(chunks) == 1 and first <= encoder.short_size < chunks[0].size:
+        return [chunks[0]._replace(size=encoder.short_size)]
     return chunks
+
+
+def _shared_zeros(rows: int, like: np.ndarray) -> np.ndarray:
+    """So aligned that JAX's CPU back end takes the array without a copy."""
+    memory = np.zeros((size := rows * like[0].nbytes) + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(like.dtype).reshape(rows, -1)
 
 
 @jax.jit

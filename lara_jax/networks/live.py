@@ -9,6 +9,7 @@ import numpy as np
 
 from lara_jax.networks import TCN, TCNN, Network, cpu
 from lara_jax.networks.base import Logits
+from lara_jax.networks.cpu import live_tcn
 from lara_jax.networks.inference import HostLogits, infer, joined
 from lara_jax.shapes import Array, Float
 
@@ -41,8 +42,8 @@ class _LiveTCN(Live):
     def __init__(self, network: Network, channels: int) -> None:
         tcn = network.encoder
         assert isinstance(tcn, TCN)
-        self._network, self._state = network, cpu.tcn.initial_state(tcn)
-        self._step, self._missing = _stepper(cpu.tcn.advance, network), tcn.context[1]
+        self._network, self._state = network, live_tcn.initial_state(tcn)
+        self._step, self._missing = _stepper(live_tcn.advance, network), tcn.context[1]
         # From the frame before the next window, which a long stride may not have reached.
         self._frames, self._skip = np.empty((0, channels), np.float32), -1
 

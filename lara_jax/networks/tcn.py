@@ -1,6 +1,6 @@
 """A small network with long context: residual blocks of dilated convolutions, at two rates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 
 from lara_jax.networks.base import Encoder, Layer, resized
-from lara_jax.networks.cues import GAPS, Cues
+from lara_jax.networks.cues import GAPS, Cues, Signals
 from lara_jax.networks.taps import shifted, taps, three_taps
 from lara_jax.padding import ceil_div
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
@@ -21,6 +21,7 @@ SLOW_DROPOUT = 0.25
 
 Features = Float[Array, "batch windows width"]
 Places = Int[Array, "batch windows"]
+_RunBlock = Callable[..., Array]
 
 
 class Kept(NamedTuple):
@@ -49,6 +50,7 @@ class TCN(Encoder):
     """
 
     head_variance = 0.1
+    short_size = 1280  # Two minutes are 1,200 windows.
 
     def __init__(
         self,
@@ -77,7 +79,7 @@ class TCN(Encoder):
         self.changes = Layer((window * channels, width), rngs, variance=1.0)
         self.cues, self.centred = Cues.from_json(cues) if cues else None, look_ahead is None
         if self.cues:
-            self.cued = Layer((len(self.cues.signals), width), rngs, variance=1.0)
+            self.cued = Layer((3 * self.signals - channels, width), rngs, variance=1.0)
         blocks, ahead = [], 0
         for dilation in (*dilations, *late):
             centred = look_ahead is None or ahead + dilation <= look_ahead
@@ -100,16 +102,13 @@ class TCN(Encoder):
     ) -> Features:
         stretches = jnp.zeros(frames.shape[:2], jnp.int32) if stretches is None else stretches
         kept, places = self.kept(frames, key), self.window_stretches(stretches)
-        frames, cues = self.inputs(frames, stretches, places, kept)
-        changes = CHANGE_GAIN * changes_of(frames, stretches)
-        values = self.stem(jax.lax.collapse(self.windows(frames), 2))
+        shown = self.cast(frames) * kept.signals[..., : frames.shape[2]]
+        changes = CHANGE_GAIN * changes_of(shown, stretches)
+        values = self.stem(jax.lax.collapse(self.windows(shown), 2))
         values += self.changes(jax.lax.collapse(self.windows(changes), 2))
-        values += 0 if cues is None else self.cued(cues)
-        for number, block in enumerate(self.blocks):
-            values += block(normalise(values), places, kept.blocks[number])
-            if number + 1 == self.early and self.slow:
-                values += self._slowly(normalise(values), places, kept)
-        return normalise(values)
+        if self.cues:  # They need all the frames' digits.
+            values += self.embed_cues(*self.summarise(frames, stretches), places, kept)
+        return self.mix(values, places, kept, Block.__call__)
 
     def kept(self, frames: Float[Array, "batch time channels"], key: PRNGKeyArray | None) -> Kept:
         """Drops signals, single features, whole blocks, and all slow blocks together."""
@@ -126,23 +125,24 @@ class TCN(Encoder):
         rest = jnp.moveaxis(rest.reshape(batch, 1, blocks, self.width + 1), 2, 0)
         return Kept(signals, rest[..., 1:] * rest[..., :1], slow)
 
-    def inputs(
-        self,
-        frames: Float[Array, "batch time channels"],
-        stretches: Int[Array, "batch time"],
-        places: Places,
-        kept: Kept,
-    ) -> tuple[Float[Array, "batch time channels"], Float[Array, "batch windows cues"] | None]:
-        """The frames and cues that dropout leaves. Cues need all the frames' digits."""
-        shown = self.cast(frames) * kept.signals[..., : frames.shape[2]]
-        if not self.cues:
-            return shown, None
-        cues = self.cues(*self.summarise(frames, stretches), places, self.centred)
-        return shown, self.cast(cues) * kept.signals[..., self.cues.signals]
+    def embed_cues(
+        self, means: Signals, movements: Signals, places: Places, kept: Kept
+    ) -> Features:
+        assert self.cues
+        cues = self.cues(means, movements, places, self.centred)
+        own = (kept.signals[..., len(self.cues.zero) :], kept.signals, kept.signals)
+        return self.cued(self.cast(cues) * jnp.concatenate(own, axis=-1))
+
+    def mix(self, values: Features, places: Places, kept: Kept, run: _RunBlock) -> Features:
+        for number, block in enumerate(self.blocks):
+            values += run(block, normalise(values), places, kept.blocks[number])
+            if number + 1 == self.early and self.slow:
+                values += self._slowly(normalise(values), places, kept, run)
+        return normalise(values)
 
     def summarise(
         self, frames: Float[Array, "batch time channels"], stretches: Int[Array, "batch time"]
-    ) -> tuple[Float[Array, "batch windows signals"], Float[Array, "batch windows signals"]]:
+    ) -> tuple[Signals, Signals]:
         """Each signal's mean in each window, and its mean change from frame to frame."""
         assert self.cues
         signals = self.cues.with_lengths(frames)
@@ -155,7 +155,7 @@ class TCN(Encoder):
         own = jnp.where(ends[..., 0] == ends[..., -1], ends[..., 0], -1)
         return jnp.cumsum(own != shifted(own, -1, fill=-2), axis=1, dtype=jnp.int32)
 
-    def _slowly(self, values: Features, places: Places, kept: Kept) -> Features:
+    def _slowly(self, values: Features, places: Places, kept: Kept, run: _RunBlock) -> Features:
         """What the slow blocks add. A group holds the windows that share its first one's place."""
         batch, windows, width = values.shape
         count = ceil_div(windows, self.grain)
@@ -164,7 +164,7 @@ class TCN(Encoder):
         groups = resized(values, count * self.grain).reshape(batch, count, self.grain, width)
         pooled = mixed = jnp.where(member, groups, 0).mean(axis=2)
         for number, block in enumerate(self.slow, start=len(self.blocks)):
-            mixed += block(normalise(mixed), places[..., 0], kept.blocks[number])
+            mixed += run(block, normalise(mixed), places[..., 0], kept.blocks[number])
         added = (mixed - pooled) * kept.slow
         return resized(jax.lax.collapse(jnp.where(member, added[:, :, None], 0), 1, 3), windows)
 
@@ -192,6 +192,6 @@ def changes_of(
     return jnp.where(continues[..., None], frames - shifted(frames, -1), 0)
 
 
-def normalise(values: Float[Array, "*shape"], axis: int = -1) -> Float[Array, "*shape"]:
+def normalise(values: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """RMS normalisation of each window alone, so that it changes nothing about what is causal."""
-    return values * jax.lax.rsqrt(jnp.square(values).mean(axis, keepdims=True) + 1e-5)
+    return values * jax.lax.rsqrt(jnp.square(values).mean(-1, keepdims=True) + 1e-5)

@@ -25,7 +25,7 @@ class TCNN(Encoder):
       limbs: the channels of each branch. By default, one branch takes all.
     """
 
-    chunk_sizes = (480, 240, 32)
+    chunk_sizes = (480, 240, 120, 32)
 
     def __init__(
         self,

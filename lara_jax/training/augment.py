@@ -77,7 +77,7 @@ def augment(
         draws = jax.random.uniform(jax.random.fold_in(drop, 1), (len(frames), 1), jnp.float32)
         lost = jnp.minimum(draws / strengths.sensor_dropout, 1) * len(sensors)
         frames *= stored(jnp.array(kept, frames.dtype)[lost.astype(jnp.int32)])
-    return frames
+    return stored(frames)
 
 
 def rotate(

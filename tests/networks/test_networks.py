@@ -135,7 +135,7 @@ def test_cues_equal_their_formulas():
     movement = np.abs(np.diff(signals, axis=0))[199:201].mean(0) / 0.5
     slow, fast = 0.5 * np.sign(drift) * np.log1p(abs(drift)), 0.7 * (np.log1p(movement) - 1)
     ones, batch = jnp.ones((1, 400), "i"), jnp.array(frames[None])
-    _, cues = tcn.inputs(batch, ones, ones[:, :200], tcn.kept(batch, None))
+    cues = tcn.cues(*tcn.summarise(batch, ones), ones[:, :200], centred=True)
     np.testing.assert_allclose(cues[0, 100], [means[100, 4], *slow, *fast], atol=1e-5)
 
 
@@ -160,10 +160,10 @@ def test_tcn_sees_exactly_its_look_ahead(look_ahead):
     assert differs.argmax() == 20 - look_ahead
 
 
-@pytest.mark.parametrize(("window", "settings"), [(2, SLOW), (3, LIVE)])
-def test_the_fast_tcn_equals_the_plain_one_in_training(window, settings):
-    graph, weights = build(TCN, window, 2, **settings)
-    stretches = jnp.array([[0] * 26 + [1] * 34, [1] * 60])
+@pytest.mark.parametrize(("border", "settings"), [(26, SLOW), (25, LIVE)])
+def test_the_fast_tcn_equals_the_plain_one_in_training(border, settings):
+    graph, weights = build(TCN, 2, 2, **settings)
+    stretches = jnp.array([np.arange(60) >= border, np.ones(60)], "i")
 
     def gradients(forward):
         def loss(weights):
@@ -178,7 +178,7 @@ def test_the_fast_tcn_equals_the_plain_one_in_training(window, settings):
 
 
 KINDS = [(TCNN, 22, 3, {}), (TCNN, 18, 20, {"limbs": LIMBS}), (TCN, 5, 2, SLOW)]
-KINDS += [(TCN, 2, 3, {}), (TCN, 5, 2, LIVE)]
+KINDS += [(TCN, 2, 3, {}), (TCN, 4, 4, LIVE), (TCN, 3, 3, SLOW)]
 
 
 @pytest.mark.parametrize(("kind", "window", "stride", "settings"), KINDS)

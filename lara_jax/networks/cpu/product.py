@@ -17,7 +17,7 @@ def product(
     return left @ right
 
 
-def transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
+def _transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
     """A true copy, which XLA cannot fold into the product that follows."""
     return jax.lax.optimization_barrier(matrix.T)
 
@@ -28,7 +28,7 @@ def _forward(left: Array, right: Array) -> tuple[Array, tuple[Array, Array]]:
 
 def _backward(operands: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     left, right = operands
-    return gradient @ right.T, transposed(left) @ gradient
+    return gradient @ right.T, _transposed(left) @ gradient
 
 
 product.defvjp(_forward, _backward)

@@ -1,24 +1,24 @@
-"""The TCN with features running down, and the windows of a whole batch across, end to end.
-
-Every product then has its weights on the left, and shifts, masks and norms work on whole vectors.
-"""
+"""The TCN in few passes over the frames, and with no shifted copies of the features."""
 
 import functools
-from typing import NamedTuple
+import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from lara_jax.networks.base import resized
-from lara_jax.networks.cpu.product import product, transposed
 from lara_jax.networks.cpu.stored import stored
-from lara_jax.networks.cues import GAPS
-from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, Kept, normalise
-from lara_jax.padding import ceil_div
+from lara_jax.networks.cues import Cues
+from lara_jax.networks.taps import shifted
+from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, Features, Places
 from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
 
-Columns = Float[Array, "width all_windows"]
-Places = Int[Array, "batch windows"]
+# The program has a term for each frame of a window.
+_LONGEST_WINDOW = 64
+
+Windows = Float[Array, "batch windows window _signals"]
+Signals = Float[Array, "batch windows _signals"]
+Follows = Bool[Array, "batch windows 1"]
 
 
 def encode(
@@ -26,119 +26,68 @@ def encode(
     frames: Float[Array, "batch time channels"],
     stretches: Int[Array, "batch time"],
     key: PRNGKeyArray | None,
-) -> Float[Array, "batch windows width"]:
+) -> Features:
+    if tcn.window != tcn.stride or tcn.window > _LONGEST_WINDOW:
+        return tcn(frames, stretches, key)
     kept, places = stored((tcn.kept(frames, key), tcn.window_stretches(stretches)))
-    frames, cues = tcn.inputs(frames, stretches, places, kept)
-    values = _embed(tcn, frames, stretches)
-    if cues is not None:
-        columns = jax.lax.optimization_barrier(jax.lax.collapse(cues, 0, 2)).T
-        values += tcn.cued.add_bias(_apply(tcn.cued.kernel[...], columns), axis=0)
-    for number, block in enumerate(tcn.blocks):
-        values += _update(block, values, places, kept.blocks[number])
-        if number + 1 == tcn.early and tcn.slow:
-            values += _slowly(tcn, normalise(values, axis=0), places, kept)
-    return normalise(values, axis=0).T.reshape(*places.shape, -1)
-
-
-class History(NamedTuple):
-    """Each block's latest inputs and the latest means, each with which of them are real."""
-
-    blocks: list[tuple[Float[Array, "_windows width"], Bool[Array, " _windows"]]]
-    means: tuple[Float[Array, "_windows signals"], Bool[Array, " _windows"]]
-
-
-def initial_state(tcn: TCN) -> History:
-    def blank(length: int, width: int) -> tuple[Array, Array]:
-        return jnp.zeros((length, width), jnp.float32), jnp.zeros(length, bool)
-
-    blocks = [blank(block.offsets[-1] - block.offsets[0], tcn.width) for block in tcn.blocks]
-    return History(blocks, blank(2 * sum(GAPS) + 1, tcn.signals))
-
-
-def advance(
-    tcn: TCN, history: History, frames: Float[Array, "time channels"], present: Bool[Array, ""]
-) -> tuple[History, Float[Array, " width"]]:
-    """Takes a window's frames after the one before them. The features lag by the look-ahead."""
-    changes, (means, real) = CHANGE_GAIN * jnp.diff(frames, axis=0), history.means
-    value, remembered = tcn.stem(frames[1:].ravel()) + tcn.changes(changes.ravel()), []
+    ends, windows = tcn.windows(stretches), tcn.windows(frames)
+    follows, shown = (shifted(ends[..., -1], -1, -2) == ends[..., 0])[..., None], tcn.cast(windows)
+    if key is not None and tcn.input_dropout:
+        shown = stored(shown * kept.signals[:, None, :, : frames.shape[2]])
+    values = _embed(tcn, shown, follows)
     if tcn.cues:
-        signals = tcn.cues.with_lengths(frames[None])[0]
-        means, real = jnp.vstack([means[1:], signals[1:].mean(0)]), jnp.append(real[1:], present)
-        movements = jnp.broadcast_to(jnp.abs(jnp.diff(signals, axis=0)).mean(0), means.shape)
-        cues = tcn.cues(means[None], movements[None], 1 + real[None].astype("i"), centred=False)
-        value += tcn.cued(cues[0, -1])
-    for block, (values, there) in zip(tcn.blocks, history.blocks, strict=True):
-        values, there = jnp.vstack([values, value]), jnp.append(there, present)
-        remembered.append((values[1:], there[1:]))
-        own = -block.offsets[0]
-        taps = [jnp.where(there[own + by], normalise(values[own + by]), 0) for by in block.offsets]
-        hidden = jax.nn.relu(block.convolution(jnp.concatenate(taps)))
-        value, present = values[own] + block.projection(hidden), there[own]
-    return History(remembered, (means, real)), normalise(value)
+        parts = (_summarise(own, follows) for own in (windows, _lengths(tcn.cues, windows)))
+        means, movements = stored(jax.tree.map(lambda *own: jnp.concatenate(own, -1), *parts))
+        values += tcn.embed_cues(means, movements, places, kept)
+    # The gradient needs the shifted copies anyway.
+    return tcn.mix(values, places, kept, _shift_last if key is None else Block.__call__)
 
 
-def _update(
-    block: Block, values: Columns, places: Places, kept: Float[Array, "batch 1 width"]
-) -> Columns:
-    batch, windows = places.shape
-    apart = batch * places + jnp.arange(batch, dtype=places.dtype)[:, None]
-    hidden = _convolve(block, normalise(values, axis=0), apart.ravel()).reshape(-1, batch, windows)
-    hidden *= kept.transpose(2, 0, 1)
-    update = _apply(block.projection.kernel[...], hidden.reshape(values.shape))
-    return block.projection.add_bias(update, axis=0)
-
-
-def _slowly(tcn: TCN, values: Columns, places: Places, kept: Kept) -> Columns:
-    """With the features last while it pools, as sums along the last axis are slow."""
-    (batch, windows), width, size = places.shape, len(values), tcn.grain
-    count = ceil_div(windows, size)
-    places = resized(places, count * size).reshape(batch * count, size, 1)
-    member = places == places[:, :1]
-    rows = resized(transposed(values).reshape(batch, windows, width), count * size)
-    groups = jnp.where(member, rows.reshape(-1, size, width), 0)
-    pooled = mixed = transposed(groups.mean(axis=1))
-    firsts = places[:, 0].reshape(batch, count)
-    for number, block in enumerate(tcn.slow, start=len(tcn.blocks)):
-        mixed += _update(block, mixed, firsts, kept.blocks[number])
-    added = (transposed(mixed - pooled).reshape(batch, count, width) * kept.slow).reshape(
-        -1, 1, width
-    )
-    rows = resized(jnp.where(member, added, 0).reshape(batch, -1, width), windows)
-    return transposed(rows.reshape(-1, width))
-
-
-def _embed(tcn: TCN, frames: Array, stretches: Array) -> Float[Array, "width windows"]:
+def _embed(tcn: TCN, windows: Windows, follows: Follows) -> Features:
     """Changes are linear in the frames, so one kernel does the work of both layers."""
-    _, time, channels = frames.shape
-    windows = tcn.count_windows(time)
-    rows = tcn.windows(frames)
-    firsts = tcn.stride * jnp.arange(windows, dtype=jnp.int32)
-    befores = jnp.maximum(firsts - 1, 0)
-    befores = jnp.where(stretches[:, befores] == stretches[:, firsts], befores[None], firsts[None])
-    previous = jax.vmap(lambda row, at: row[at])(frames, befores).reshape(-1, channels)
-
-    changes = CHANGE_GAIN * tcn.changes.kernel[...]
-    following = jnp.pad(changes[channels:], ((0, channels), (0, 0)))
-    sums = _apply(tcn.stem.kernel[...] + changes - following, rows.reshape(len(previous), -1).T)
-    sums -= _apply(changes[:channels], previous.T)
-    return tcn.changes.add_bias(tcn.stem.add_bias(sums, axis=0), axis=0)
+    channels, changes = windows.shape[-1], CHANGE_GAIN * tcn.changes.kernel[...]
+    both = tcn.stem.kernel[...] + changes - jnp.pad(changes[channels:], ((0, channels), (0, 0)))
+    sums = jax.lax.collapse(windows, 2) @ both.astype(windows.dtype)
+    sums -= _before(windows, follows) @ changes[:channels].astype(windows.dtype)
+    return tcn.changes.add_bias(tcn.stem.add_bias(sums))
 
 
-def _convolve(block: Block, values: Array, places: Array) -> Float[Array, "width windows"]:
-    """Multiplies first and shifts after, so that no shifted copies are stored."""
-    margins = (-block.offsets[0], block.offsets[-1])
-    side_by_side = jnp.hstack(jnp.split(block.convolution.kernel[...], 3))
-    taps = jnp.split(_apply(side_by_side, jnp.pad(values, ((0, 0), margins))), 3)
-    around = jnp.pad(places, margins)
-    spans = [slice(margins[0] + by, margins[0] + by + len(places)) for by in block.offsets]
-    terms = (
-        jnp.where((around[span] == places)[None], tap[:, span], 0)
-        for span, tap in zip(spans, taps, strict=True)
+def _before(windows: Windows, follows: Follows) -> Signals:
+    """The frame before each window; its own first where a stretch starts."""
+    return jnp.where(follows, shifted(windows[:, :, -1], -1), windows[:, :, 0])
+
+
+def _lengths(cues: Cues, windows: Windows) -> Windows:
+    """A product adds up each vector's squares sooner than picking them out does."""
+    vectors = np.array(cues.vectors, int).reshape(-1, 3)
+    weights = np.zeros((len(cues.zero), len(vectors)), np.float32)
+    weights[vectors.T, np.arange(len(vectors))] = np.square(cues.stretch)[vectors.T]
+    squares = jnp.square(windows - np.array([[[cues.zero]]], np.float32))
+    return stored(jnp.sqrt(squares @ weights + 1e-12) - np.array([[[cues.length]]], np.float32))
+
+
+def _summarise(windows: Windows, follows: Follows) -> tuple[Signals, Signals]:
+    """Written out, each sum is one pass with nothing stored between."""
+    frames = [windows[:, :, at] for at in range(windows.shape[2])]
+    movements = (
+        jnp.abs(b - a) for a, b in itertools.pairwise([_before(windows, follows), *frames])
     )
-    return jax.nn.relu(block.convolution.add_bias(functools.reduce(jnp.add, terms), axis=0))
+    total, moved = (functools.reduce(jnp.add, terms) for terms in (frames, movements))
+    return total / len(frames), moved / len(frames)
 
 
-def _apply(
-    kernel: Float[Array, "inputs outputs"], values: Float[Array, "inputs windows"]
-) -> Float[Array, "outputs windows"]:
-    return product(transposed(kernel.astype(values.dtype)), values)
+def _shift_last(
+    block: Block, values: Features, places: Places, kept: Float[Array, "batch 1 width"]
+) -> Features:
+    """Multiplies by all three taps' kernels, and then shifts."""
+    margins = ((0, 0), (-block.offsets[0], block.offsets[-1]))
+    side_by_side = jnp.hstack(jnp.split(block.convolution.kernel[...].astype(values.dtype), 3))
+    sums = jnp.split(jnp.pad(values, (*margins, (0, 0))) @ side_by_side, 3, axis=-1)
+    around, starts = jnp.pad(places, margins), np.subtract(block.offsets, block.offsets[0])
+    spans = (slice(start, start + places.shape[1]) for start in starts)
+    terms = (
+        jnp.where((around[:, span] == places)[..., None], tap[:, span], 0)
+        for span, tap in zip(spans, sums, strict=True)
+    )
+    hidden = block.convolution.add_bias(functools.reduce(jnp.add, terms))
+    return block.projection(jax.nn.relu(hidden) * kept)
