@@ -86,7 +86,11 @@ def run(name: str) -> list[Row]:
         ),
         "filter": (
             over_sequences(kernels.hmm_filter, *chain),
-            {"dynamax": over_sequences(dynamax.hmm_filter, *probabilities)},
+            {
+                "dynamax": over_sequences(
+                    lambda *model: dynamax.hmm_filter(*model)[:2], *probabilities
+                )
+            },
         ),
         "smoother": (
             over_sequences(kernels.hmm_smoother, *chain),

@@ -15,9 +15,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from lara_jax.kernels import in_chunks, numerics
+from lara_jax.kernels import in_chunks, in_probabilities, numerics
+from lara_jax.kernels.chain import Chain, Window, backward, chain_of
 from lara_jax.kernels.in_chunks import Move, Step
-from lara_jax.kernels.numerics import floored, logsumexp, unfloored
+from lara_jax.kernels.numerics import floored, fold, logsumexp, unfloored
 from lara_jax.shapes import Array, Bool, Float, Int
 
 Initial = Float[Array, " states"]
@@ -25,24 +26,17 @@ Transitions = Float[Array, "*steps states states"]
 Likelihoods = Float[Array, "windows states"]
 Steps = Int[Array, " windows"] | None
 Mask = Bool[Array, " windows"] | None
-_FEW_STATES, _MOST_STATES_IN_CHUNKS = 8, 64
-# Between transitions within this of 0, what underflows in a sum is below e^-27 of it.
-_MODERATE = 30.0
-_Scan = Callable[..., Array]
+_MOST_STATES_IN_CHUNKS = 64
+_Scan = Callable[..., Any]
 
 
-class _Window(NamedTuple):
-    """Its evidence, the matrix that leads into it, and whether any does."""
+class _Scores(NamedTuple):
+    """The scores before a window; then, less their peak, without and with its evidence."""
 
-    scores: Array
-    step: Array | None
-    moves: Array
-
-
-class _Chain(NamedTuple):
-    first: Array
-    tables: Array
-    windows: _Window
+    before: Array
+    peak: Array
+    predicted: Array
+    joint: Array
 
 
 class HMMChain(NamedTuple):
@@ -117,8 +111,7 @@ def hmm_filter(
     >>> hmm_filter(stay[0], stay, jnp.array([[0.0, 0.0], [-200.0, 0.0]])).log_likelihood
     Array(-200., dtype=float32)
     """
-    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
-    return _posterior(*_summing(_forward, chain))
+    return _posterior(chain_of(log_initial, log_transitions, log_likelihoods, steps, mask), False)
 
 
 @jax.jit
@@ -130,13 +123,7 @@ def hmm_smoother(
     mask: Mask = None,
 ) -> HMMPosterior:
     """`log p(state_t | all windows)` and the sequence's log likelihood."""
-
-    def both_ways(chain: _Chain, move: Move, scan: _Scan) -> tuple[Array, Array]:
-        joints, offset = _forward(chain, move, scan)
-        return joints + _predictions(_backward(chain), move, scan, reverse=True), offset
-
-    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
-    return _posterior(*_summing(both_ways, chain))
+    return _posterior(chain_of(log_initial, log_transitions, log_likelihoods, steps, mask), True)
 
 
 @jax.jit
@@ -155,135 +142,114 @@ def hmm_viterbi(
     Array([0, 1, 1], dtype=int32)
     """
 
-    def serial(chain: _Chain) -> tuple[Array, Array]:
-        scores, offset = _forward(chain, _best_path, _in_turn)
-        back = _backward(chain)
+    def serial(chain: Chain) -> tuple[Array, Array]:
+        def step(state: Array, window: Window) -> tuple[Array, Array]:
+            return _predecessor(chain, state, window), state
 
-        def step(later: Array, window: _Window) -> tuple[Array, Array]:
-            state = _predecessor(back.tables, later, window)
-            return state, state
+        windows, last, score = _best_paths(chain, _in_turn)
+        return jax.lax.scan(step, last, windows, reverse=True)[1], score
 
-        windows = back.windows._replace(scores=scores)
-        _, path = jax.lax.scan(step, _argmax(scores[-1]), windows, reverse=True)
-        return path, offset + _best(scores[-1])
+    def parallel(chain: Chain) -> tuple[Array, Array]:
+        windows, last, score = _best_paths(chain, _in_chunks)
+        of_each = jax.vmap(functools.partial(_predecessor, chain), (0, None))
+        pointers = jax.vmap(of_each, (None, 0))(jnp.arange(len(chain.first), dtype="i"), windows)
+        return in_chunks.follow(jnp.roll(pointers[::-1], 1, axis=0).at[0].set(last))[::-1], score
 
-    def parallel(chain: _Chain) -> tuple[Array, Array]:
-        scores, offset = _forward(chain, _best_path, _in_chunks)
-        back, states = _backward(chain), jnp.arange(scores.shape[1], dtype=jnp.int32)
-        of_each = jax.vmap(functools.partial(_predecessor, back.tables), (0, None))
-        pointers = jax.vmap(of_each, (None, 0))(states, back.windows._replace(scores=scores))
-        path = in_chunks.follow(pointers.at[-1].set(_argmax(scores[-1]))[::-1])[::-1]
-        return path, offset + _best(scores[-1])
-
-    chain = _chain(log_initial, log_transitions, log_likelihoods, steps, mask)
+    chain = chain_of(log_initial, log_transitions, log_likelihoods, steps, mask)
     path, score = _by_platform(chain, serial, parallel)
     return HMMPath(path, unfloored(score))
 
 
-def _chain(
-    log_initial: Array, log_transitions: Array, log_likelihoods: Array, steps: Steps, mask: Mask
-) -> _Chain:
-    tables, scores = floored(log_transitions), floored(log_likelihoods)
-    if tables.ndim == 2:
-        steps = None
-    elif steps is None:
-        raise ValueError("log_transitions has a matrix for each step, so steps must be given")
-    else:
-        tables, steps = numerics.with_fallback(tables, steps)
-    moves = jnp.arange(len(scores)) > (0 if mask is None else mask.argmax())
-    if mask is not None:
-        scores, moves = jnp.where(mask[:, None], scores, 0), moves & mask
-    return _Chain(floored(log_initial), tables, _Window(scores, steps, moves))
+def _posterior(chain: Chain, smooth: bool) -> HMMPosterior:
+    def in_logarithms(chain: Chain, scan: _Scan) -> tuple[Array, Array]:
+        forward = _recurse(chain, _sum_paths, scan)
+        joints, log_likelihood = forward.joint, forward.peak.sum() + logsumexp(forward.joint[-1], 0)
+        if smooth:
+            joints += _recurse(backward(chain), _sum_paths, scan, reverse=True).predicted
+        return unfloored(jax.nn.log_softmax(joints)), unfloored(log_likelihood)
+
+    def serial(chain: Chain) -> tuple[Array, Array]:
+        return jax.lax.cond(
+            in_probabilities.is_exact(chain),
+            lambda: in_probabilities.posterior(chain, smooth),
+            lambda: in_logarithms(chain, _in_turn),
+        )
+
+    return HMMPosterior(
+        *_by_platform(chain, serial, lambda chain: in_logarithms(chain, _in_chunks))
+    )
 
 
-def _backward(chain: _Chain) -> _Chain:
-    """The chain that leads into each window from the next."""
-    steps, moves = jax.tree.map(lambda rows: jnp.roll(rows, -1), chain.windows[1:])
-    windows = _Window(chain.windows.scores, steps, moves)
-    return _Chain(jnp.zeros_like(chain.first), jnp.swapaxes(chain.tables, -1, -2), windows)
-
-
-def _predictions(chain: _Chain, move: Move, scan: _Scan, reverse: bool = False) -> Array:
-    """Each window's scores before its own evidence, less the peak of the window before."""
-
-    def step(joint: Array, window: _Window) -> tuple[Array, Array]:
-        joint -= jax.lax.stop_gradient(_best(joint))
-        table = chain.tables if window.step is None else numerics.take(chain.tables, window.step)
-        predicted = jnp.where(window.moves, move(joint, table), joint)
-        return predicted + window.scores, predicted
-
+def _recurse(chain: Chain, move: Move, scan: _Scan, reverse: bool = False) -> _Scores:
     first = chain.first.astype(jnp.result_type(chain.first, chain.tables, chain.windows.scores))
-    return scan(step, move, first, chain.windows, reverse)
+    return scan(functools.partial(_step, chain, move), move, first, chain.windows, reverse)
 
 
-def _forward(chain: _Chain, move: Move, scan: _Scan) -> tuple[Array, Array]:
-    """Each window's joint scores, up to a constant, and the last window's constant."""
-    joints = _predictions(chain, move, scan) + chain.windows.scores
-    return joints, jax.lax.stop_gradient(chain.first.max() + joints[:-1].max(1).sum())
+def _step(chain: Chain, move: Move, before: Array, window: Window) -> tuple[Array, _Scores]:
+    peak = jax.lax.stop_gradient(_best(before))
+    predicted = jnp.where(window.moves, move(before, chain.table(window)), before) - peak
+    joint = predicted + floored(window.scores)
+    return joint, _Scores(before, peak, predicted, joint)
 
 
-def _predecessor(tables: Array, later: Array, window: _Window) -> Array:
+def _best_paths(chain: Chain, scan: _Scan) -> tuple[Window, Array, Array]:
+    """The windows with the scores before each, and the best path's last state and score."""
+    found = _recurse(chain, _best_path, scan)
+    window, last = jax.tree.map(lambda rows: rows[-1], (chain.windows, found.before))
+    last, _ = _step(chain, _best_path, last, window)
+    return (
+        chain.windows._replace(scores=found.before),
+        _argmax(last),
+        found.peak.sum() + _best(last),
+    )
+
+
+def _predecessor(chain: Chain, state: Array, window: Window) -> Array:
     """Finding it again takes one column, where storing them all takes the matrix."""
-    into = numerics.take(tables, later if window.step is None else (window.step, later))
-    return jnp.where(window.moves, _argmax(window.scores + into), later)
+    into = numerics.take(chain.tables.mT, state if window.step is None else (window.step, state))
+    return jnp.where(window.moves, _argmax(window.scores + into), state)
 
 
-def _posterior(joints: Array, offset: Array) -> HMMPosterior:
-    score = offset + logsumexp(joints[-1], 0)
-    return HMMPosterior(unfloored(jax.nn.log_softmax(joints)), unfloored(score))
-
-
-def _by_platform(chain: _Chain, serial: Callable[..., Any], parallel: Callable[..., Any]) -> Any:
+def _by_platform(chain: Chain, serial: Callable[..., Any], parallel: Callable[..., Any]) -> Any:
     """Chunks multiply the work by the number of states, which only an accelerator has to spare."""
     if len(chain.first) > _MOST_STATES_IN_CHUNKS:
         return serial(chain)
     return jax.lax.platform_dependent(chain, cpu=serial, default=parallel)
 
 
-def _in_turn(step: Step, move: Move, first: Array, windows: _Window, reverse: bool) -> Array:
+def _in_turn(step: Step, move: Move, first: Array, windows: Window, reverse: bool) -> Any:
     return jax.lax.scan(step, first, windows, reverse=reverse)[1]
 
 
-def _in_chunks(step: Step, move: Move, first: Array, windows: _Window, reverse: bool) -> Array:
-    order = slice(None, None, -1 if reverse else 1)
-    return in_chunks.scan(step, move, first, jax.tree.map(lambda x: x[order], windows))[order]
-
-
-def _summing(run: Callable[[_Chain, Move, _Scan], Any], chain: _Chain) -> Any:
-    """Calls `run` with the cheapest move and scan that sum the chain's paths exactly."""
-
-    def serial(chain: _Chain) -> Any:
-        return jax.lax.cond(
-            numerics.all_in_batch((jnp.abs(chain.tables) < _MODERATE).all()),
-            lambda: run(chain._replace(tables=jnp.exp(chain.tables)), _sum_moderate, _in_turn),
-            lambda: run(chain, _sum_paths, _in_turn),
-        )
-
-    return _by_platform(chain, serial, lambda chain: run(chain, _sum_paths, _in_chunks))
+def _in_chunks(step: Step, move: Move, first: Array, windows: Window, reverse: bool) -> Any:
+    ordered = functools.partial(jax.tree.map, lambda rows: rows[::-1] if reverse else rows)
+    found = in_chunks.scan(step, move, first, ordered(windows))
+    # What enters a chunk is right but for a constant.
+    peaks = jnp.append(first.max(), found.joint[:-1].max(axis=1))
+    return ordered(found._replace(peak=jax.lax.stop_gradient(peaks)))
 
 
 def _sum_paths(scores: Array, log_transitions: Array) -> Array:
     return logsumexp(scores[:, None] + log_transitions, 0)
 
 
-def _sum_moderate(scores: Array, transitions: Array) -> Array:
-    """Equals `_sum_paths` with an exponential for each state, not for each pair of states."""
-    if len(scores) > _FEW_STATES:
-        return jnp.log(numerics.matmul(jnp.exp(scores), transitions))
-    return jnp.log(
-        functools.reduce(jnp.add, map(jnp.multiply, jnp.exp(scores), transitions, strict=True))
-    )
-
-
 def _best_path(scores: Array, log_transitions: Array) -> Array:
-    return _best(scores[:, None] + log_transitions)
+    if len(scores) > numerics.FEW_STATES:
+        return _best(scores[:, None] + log_transitions)
+    # One instruction, where `maximum` takes three to pass on a NaN. The peak passes that on.
+    ways = map(jnp.add, scores, log_transitions, strict=True)
+    return functools.reduce(lambda a, b: jnp.where(a > b, a, b), ways)
 
 
 def _best(scores: Array) -> Array:
-    # Written out, the maximum of a few states fuses with the rest of the step.
-    return functools.reduce(jnp.maximum, scores) if len(scores) <= _FEW_STATES else scores.max(0)
+    return fold(jnp.maximum, scores)
 
 
 def _argmax(scores: Array) -> Array:
-    states = jnp.arange(len(scores), dtype=jnp.int32)
-    return -_best(jnp.where(scores == _best(scores), -states, -len(scores)))
+    if len(scores) > numerics.FEW_STATES:
+        return numerics.first_max(scores)[1]
+    best, place = scores[0], jnp.int32(0)
+    for state in range(1, len(scores)):
+        better = scores[state] > best
+        best, place = jnp.where(better, scores[state], best), jnp.where(better, state, place)
+    return place

@@ -14,14 +14,14 @@ from lara_jax.kernels import numerics
 from lara_jax.shapes import Array, Float, Int
 
 Scores = Float[Array, " states"]
-Step = Callable[[Array, Any], tuple[Array, Array]]
+Step = Callable[[Array, Any], tuple[Array, Any]]
 Move = Callable[[Array, Array], Array]
 
 _CHUNK = 16
 
 
-def scan(step: Step, move: Move, first: Scores, windows: Any) -> Float[Array, "windows states"]:
-    """Equals the outputs of `jax.lax.scan(step, first, windows)`.
+def scan(step: Step, move: Move, first: Scores, windows: Any) -> Any:
+    """Equals the outputs of `jax.lax.scan(step, first, windows)`, if they ignore the peak.
 
     Args:
       step: takes the peak off its scores, and is linear in what remains.
@@ -50,7 +50,7 @@ def scan(step: Step, move: Move, first: Scores, windows: Any) -> Float[Array, "w
     ends, _ = _prefixes(join, jax.vmap(jax.vmap(cross, (0, None)))(origins, chunks))
     entering = jnp.concatenate([first[None], ends[:-1, 0]])
     _, outputs = jax.vmap(lambda scores, chunk: jax.lax.scan(step, scores, chunk))(entering, chunks)
-    return outputs.reshape(-1, states)[:length]
+    return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2)[:length], outputs)
 
 
 def follow(pointers: Int[Array, "windows states"]) -> Int[Array, " windows"]:

@@ -6,6 +6,7 @@ then defined everywhere, with no branch in the inner loops.
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from lara_jax.shapes import Array, Float, Int, Shaped
 
 FLOOR = -1e30
 IMPOSSIBLE = FLOOR / 2
+FEW_STATES = 24
 
 # Accelerators multiply float32 with fewer bits by default, which decides near ties differently.
 matmul = functools.partial(jnp.matmul, precision="highest")
@@ -40,6 +42,15 @@ def logsumexp(log_values: Float[Array, "..."], axis: int) -> Float[Array, "..."]
     """For finite values only, and so cheaper than `jax.nn.logsumexp`."""
     peak = jax.lax.stop_gradient(log_values.max(axis, keepdims=True))
     return jnp.log(jnp.exp(log_values - peak).sum(axis)) + peak.squeeze(axis)
+
+
+def fold(combine: Any, values: Array, axis: int = 0) -> Array:
+    """`combine.reduce`. Written out for a few states, it fuses with what is around it on a CPU."""
+    if values.shape[axis] > FEW_STATES:
+        return combine.reduce(values, axis=axis)
+    return functools.reduce(
+        combine, (jax.lax.index_in_dim(values, at, axis, False) for at in range(values.shape[axis]))
+    )
 
 
 def first_max(

@@ -9,8 +9,8 @@ import numpy as np
 from jax.scipy.spatial.transform import Rotation
 
 from lara_jax.kernels.numerics import matmul
-from lara_jax.networks.cpu.stored import stored
 from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
+from lara_jax.stored import stored
 
 
 @dataclasses.dataclass(frozen=True)

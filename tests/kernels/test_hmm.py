@@ -1,6 +1,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hmmlearn.hmm import GaussianHMM
@@ -87,7 +88,7 @@ def test_a_state_that_fell_far_behind_can_win():
     np.testing.assert_allclose(posterior.log_probs[1], [-100, 0], atol=1e-4)
 
 
-@pytest.mark.parametrize("states", [3, 9])
+@pytest.mark.parametrize("states", [3, 25])
 @pytest.mark.parametrize("least", [-29, -120])
 def test_rare_transitions_and_strong_evidence_lose_nothing(states, least):
     rng = np.random.default_rng(0)
@@ -203,3 +204,28 @@ def test_an_accelerators_chunks_equal_one_window_after_another(kernel, windows, 
     np.testing.assert_allclose(chunked[0][0], serial[0][0], rtol=1e-5)
     np.testing.assert_allclose(np.exp(chunked[0][1])[mask], np.exp(serial[0][1])[mask], atol=1e-4)
     np.testing.assert_allclose(chunked[1], serial[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", SEQUENCE_KERNELS[:2])
+def test_probabilities_give_what_logarithms_do(kernel):
+    rng = np.random.default_rng(0)
+    initial, transitions = (rng.uniform(-29, 0, s).astype("f") for s in (4, (2, 4, 4)))
+    likelihoods, steps = rng.normal(0, 40, (60, 4)).astype("f"), rng.integers(-1, 2, 60)
+    likelihoods[::7, 0], mask = -np.inf, np.pad(rng.random(54) < 0.8, 3)
+
+    def run(likelihoods, shift):
+        log_probs, score = kernel(initial + shift, transitions, likelihoods, steps, mask)
+        return score - shift + jnp.exp(log_probs[mask, 1]).sum(), log_probs[mask]
+
+    # A start that is not normalised takes the plain path.
+    both = jax.jit(jax.value_and_grad(run, has_aux=True))
+    fast, plain = (both(likelihoods, shift) for shift in (0.0, 40.0))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), fast, plain)
+
+
+@pytest.mark.parametrize("score", [-np.inf, np.nan])
+@pytest.mark.parametrize("kernel", SEQUENCE_KERNELS)
+def test_a_window_without_a_state_or_with_nan_shows_in_the_score(kernel, score):
+    likelihoods = np.float32([[0, 0], [score, -np.inf], [0, 0]])
+    found = kernel(np.zeros(2, "f"), np.zeros((2, 2), "f"), likelihoods)[1]
+    np.testing.assert_equal(float(found), score)

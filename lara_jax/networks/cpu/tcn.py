@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lara_jax.networks.cpu.stored import stored
 from lara_jax.networks.cues import Cues
 from lara_jax.networks.taps import shifted
 from lara_jax.networks.tcn import CHANGE_GAIN, TCN, Block, Features, Places
 from lara_jax.shapes import Array, Bool, Float, Int, PRNGKeyArray
+from lara_jax.stored import stored
 
 # The program has a term for each frame of a window.
 _LONGEST_WINDOW = 64
