@@ -92,19 +92,22 @@ def label_windows(
     classes = recording.classes[rows]
     firsts = np.arange(0, len(rows) - spec.window + 1, stride)
 
-    def count(flags: np.ndarray) -> np.ndarray:
-        totals = np.pad(np.cumsum(flags, axis=0, dtype=np.int32), ((1, 0), (0, 0)))
-        return totals[firsts + spec.window] - totals[firsts]
+    ends = np.stack([firsts, firsts + spec.window])
 
-    votes = count(classes[:, None] == np.array([*range(unlabelled), -1]))
-    votes[count(recording.moments()[rows, None])[:, 0] > 0, -1] = 0
+    def count(flags: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        totals = np.zeros((len(flags) + 1, *flags.shape[1:]), np.int32)
+        np.cumsum(flags, axis=0, dtype=np.int32, out=totals[1:])
+        return totals[ends[1]] - totals[ends[0]]
+
+    votes = np.column_stack([count(classes == label, ends) for label in [*range(unlabelled), -1]])
+    votes[count(recording.moments()[rows], ends) > 0, -1] = 0
     winners, flags = votes.argmax(axis=1).astype(np.int32), recording.attributes[rows]
     if spec.labels == "authors":
-        attributes = count(flags) > 0
+        attributes = count(flags, ends) > 0
     else:
         attributes = np.zeros((len(firsts), flags.shape[1]), bool)
         for label in np.unique(winners[winners < unlabelled]):
-            own = winners == label
-            holds = count(flags * (classes == label)[:, None])[own]
+            own, frames = winners == label, np.flatnonzero(classes == label)
+            holds = count(flags[frames], np.searchsorted(frames, ends[:, own]))
             attributes[own] = 2 * holds > votes[own, label, None]
     return np.where(winners == unlabelled, -1, winners), attributes.astype(np.uint8)

@@ -9,7 +9,6 @@ import dataclasses
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import threadpoolctl
 from jaxtyping import Float, Int
 
 from lara_jax.decoders.emissions import normalised
@@ -18,9 +17,6 @@ _FEATURES, _EMPHASIS = 512, 0.75
 _DECAY = 0.5
 _SHARPNESS, _NO_VOTE = 4.0, 0.01
 _ROWS_AT_ONCE = 2048
-
-# This work runs on threads of its own, from which BLAS's waiting threads would only take time.
-on_one_blas_thread = threadpoolctl.threadpool_limits.wrap(limits=1, user_api="blas")
 
 Features = Float[np.ndarray, "rows features"]
 Points = Float[np.ndarray, "rows dimensions"]

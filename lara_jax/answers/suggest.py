@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from lara_jax.answers.classifier import on_one_blas_thread
 from lara_jax.answers.lottery import draws
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.questions import MOST_QUESTIONS, choose
 from lara_jax.answers.teacher import Teacher, adviser
 from lara_jax.memory import with_memory
 from lara_jax.recognizer import Recognizer
+from lara_jax.threads import on_one_blas_thread
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import vocabulary

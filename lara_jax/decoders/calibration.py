@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from lara_jax import metrics
-
 Posteriors = Float[np.ndarray, "windows classes"]
 Classes = Int[np.ndarray, " windows"]
 
@@ -45,9 +43,13 @@ def confidences(
     posteriors: Posteriors, classes: Classes, starts: Bool[np.ndarray, " windows"]
 ) -> Float[np.ndarray, " windows"]:
     """The mean probability of each window's class over its segment, which `starts` also ends."""
-    firsts, ends, _ = metrics.runs(np.cumsum(starts) * posteriors.shape[1] + classes)
-    sums = np.add.reduceat(posteriors[np.arange(len(classes)), classes], firsts, dtype=float)
-    return (sums / (ends - firsts)).repeat(ends - firsts)
+    return _segment_means(posteriors[np.arange(len(classes)), classes], classes, starts)
+
+
+def _segment_means(values: np.ndarray, classes: Classes, starts: np.ndarray) -> np.ndarray:
+    firsts = np.flatnonzero(starts | (np.diff(classes, prepend=-1) != 0))
+    lengths = np.diff(firsts, append=len(values))
+    return (np.add.reduceat(values, firsts, dtype=float) / lengths).repeat(lengths)
 
 
 def with_mean_confidence(posteriors: Posteriors, wanted: float) -> Calibration:
@@ -67,12 +69,17 @@ def fit_calibration(
 
     # One more window was certain and wrong, so that nothing is ever certain.
     right = np.append((classes == truth)[truth >= 0], False)
+    logs = np.log(posteriors.T.clip(1e-30), order="C")
 
     def fitted(sharpness: float) -> tuple[float, Calibration]:
-        found = confidences(sharpened(posteriors, sharpness), classes, starts)
-        found = np.append(found[truth >= 0], 1)
-        rows = np.column_stack([1 - found, 1 / posteriors.shape[1] - found, right - found])
-        rows = np.vstack([rows, np.sqrt(_BIAS * len(rows)) * rows.mean(axis=0)])
+        powers = np.exp(sharpness * logs)
+        found = powers[classes, np.arange(len(classes))] / powers.sum(axis=0)
+        found = np.append(_segment_means(found, classes, starts)[truth >= 0], 1)
+        terms = np.array([1 - found, 1 / posteriors.shape[1] - found, right - found])
+        sums = terms.sum(axis=1)
+        # Three rows that have the sums of squares of all windows, and of the mean.
+        sizes, axes = np.linalg.eigh(terms @ terms.T + _BIAS * np.outer(sums, sums) / len(found))
+        rows = (axes * np.sqrt(sizes.clip(0))).T
         shares, _ = nnls(rows[:, :2], rows[:, 2])
         shares /= max(shares.sum() / (1 - _LEAST_KEPT), 1)
         loss = np.square(rows[:, :2] @ shares - rows[:, 2]).sum()

@@ -58,8 +58,10 @@ class Durations(NamedTuple):
         segmenting: Segmenting,
     ) -> Int[np.ndarray, " windows"]:
         gains = self.gains(posteriors, prior, segmenting)
-        best = kernels.hsmm_viterbi(*self.tables(segmenting), padded(gains), padded(starts, True))
-        return self.classes(len(prior))[np.asarray(best.path)[: len(gains)]]
+        # The padding is one more sequence.
+        starts = padded(np.append(starts, True))[: len(gains := padded(gains))]
+        best = kernels.hsmm_viterbi(*self.tables(segmenting), gains, starts)
+        return self.classes(len(prior))[np.asarray(best.path)[: len(posteriors)]]
 
     def classes(self, count: int) -> Int[np.ndarray, " states"]:
         return np.arange(len(self.log_changes)).clip(max=count - 1)

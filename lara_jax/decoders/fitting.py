@@ -19,12 +19,14 @@ from lara_jax.decoders.sequences import Sequences
 from lara_jax.decoders.steps import estimate_error
 from lara_jax.decoders.table import DESIGNS, Design
 from lara_jax.decoders.tuning import Trial, tune, usual_exponents
+from lara_jax.threads import on_one_blas_thread
 from tfds_lara.names import positions
 
 _FOLDS, _MOST_SAMPLED = 3, 4000
 _TREES, _TREES_IN_A_FOLD = 100, 30
 
 
+@on_one_blas_thread
 def fit_decoders(
     codebook: Codebook,
     validation: Sequences,

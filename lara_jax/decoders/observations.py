@@ -1,5 +1,7 @@
 """The windows that are being decoded."""
 
+import threading
+
 import numpy as np
 from jaxtyping import Bool
 
@@ -21,6 +23,7 @@ class Observations:
             raise InputError(f"{problem}: check its frames' scale")
         self.logits, self.starts = logits, np.arange(len(finite)) == 0 if starts is None else starts
         self._known: dict[tuple[Emission, int], tuple[np.ndarray, LogProbs]] = {}
+        self._one_thread = threading.Lock()
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -33,6 +36,10 @@ class Observations:
         self, emission: Emission, step: int = -1, wanted: Bool[np.ndarray, " windows"] | None = None
     ) -> LogProbs:
         """Of all windows, or of those `wanted`, supposing that they are in this step."""
+        with self._one_thread:
+            return self._log_probs(emission, step, wanted)
+
+    def _log_probs(self, emission: Emission, step: int, wanted: np.ndarray | None) -> LogProbs:
         if (emission, step) not in self._known:
             blank = np.empty((len(self), len(emission.codebook.trained)), np.float32)
             self._known[emission, step] = np.ones(len(self), bool), blank

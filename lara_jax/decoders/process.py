@@ -94,12 +94,14 @@ def _pairs(
     steps: Int[np.ndarray, " windows"], classes: Int[np.ndarray, " windows"], unseen: np.ndarray
 ) -> tuple[Int[np.ndarray, "pairs 2"], Int[np.ndarray, " windows"]]:
     """The joint chain's states, and each window's. The rarest count as outside the process."""
-    both = np.stack([steps, classes], axis=1)
-    _, index, counts = np.unique(both, axis=0, return_inverse=True, return_counts=True)
-    both[np.argsort(np.argsort(-counts, kind="stable"))[index] >= _MOST_PAIRS, 0] = -1
-    extra = np.stack([np.full_like(unseen, -1), unseen], axis=1)
-    pairs, states = np.unique(np.vstack([both, extra]), axis=0, return_inverse=True)
-    return pairs, states[: len(both)]
+    count = int(max(classes.max(initial=0), unseen.max(initial=0))) + 1
+    codes = count * steps.astype(int) + classes
+    _, index, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    codes = np.where(
+        np.argsort(np.argsort(-counts, kind="stable"))[index] < _MOST_PAIRS, codes, classes - count
+    )
+    pairs, states = np.unique(np.append(codes, unseen - count), return_inverse=True)
+    return np.column_stack(np.divmod(pairs, count)), states[: len(codes)]
 
 
 def opened(transitions: np.ndarray, new: np.ndarray, prior: np.ndarray, rate: float) -> np.ndarray:

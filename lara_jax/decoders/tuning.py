@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -53,33 +54,38 @@ class _Tuned(NamedTuple):
 def tune(trials: Sequence[Trial], eligible: Collection[str]) -> dict[str, Any]:
     """The fields of `Decoders` that the trials decide. The defaults are among the `eligible`."""
     held_out = Sequences.join([trial.held_out.without_logits() for trial in trials])
-    offline: dict[str, _Tuned] = {}
-    live: dict[str, _Tuned] = {}
-    segmenting = Segmenting()
-    for name in trials[0].decoders.names:
-        design = DESIGNS[name]
-        for causal, tuned in ((False, offline), (True, live)):
-            twin = tuned[design.twin].exponents if design.twin else None
-            exponents, posteriors = _best_exponents(trials, held_out, name, twin, causal)
-            decoders = [trial.decoder(name, exponents=exponents) for trial in trials]
-            if design.durations and not (design.twin or causal):
-                segmenting = _best_segmenting(trials, held_out, decoders)
-            classes = _classes(trials, decoders, segmenting, causal)
-            accuracy = float((classes == held_out.classes)[held_out.classes >= 0].mean())
-            # A stream gives each window a confidence of its own.
-            starts = held_out.starts | causal
-            calibration = fit_calibration(posteriors, classes, held_out.classes, starts)
-            head_start = _HEAD_START * (design.durations and not causal)
-            record = keep_record(held_out, classes, posteriors.shape[1])
-            tuned[name] = _Tuned(
-                exponents, calibration, accuracy, record, merit(held_out, classes) + head_start
-            )
+    with concurrent.futures.ThreadPoolExecutor(2) as workers:
+        (offline, segmenting), (live, _) = workers.map(
+            functools.partial(_tune_all, trials, held_out), (False, True)
+        )
     return _fields(offline, eligible) | {
         "live": _fields(live, eligible),
         "records": {name: one.record for name, one in offline.items()},
         "segmenting": segmenting,
         "step_error": float(np.mean([trial.step_error for trial in trials])),
     }
+
+
+def _tune_all(
+    trials: Sequence[Trial], held_out: Sequences, causal: bool
+) -> tuple[dict[str, _Tuned], Segmenting]:
+    tuned, segmenting = dict[str, _Tuned](), Segmenting()
+    for name in trials[0].decoders.names:
+        design = DESIGNS[name]
+        twin = tuned[design.twin].exponents if design.twin else None
+        exponents, posteriors = _best_exponents(trials, held_out, name, twin, causal)
+        decoders = [trial.decoder(name, exponents=exponents) for trial in trials]
+        if design.durations and not (design.twin or causal):
+            segmenting = _best_segmenting(trials, held_out, decoders)
+        classes = _classes(trials, decoders, segmenting, causal)
+        accuracy = float((classes == held_out.classes)[held_out.classes >= 0].mean())
+        # A stream gives each window a confidence of its own.
+        starts = held_out.starts | causal
+        calibration = fit_calibration(posteriors, classes, held_out.classes, starts)
+        score = merit(held_out, classes) + _HEAD_START * (design.durations and not causal)
+        record = keep_record(held_out, classes, posteriors.shape[1])
+        tuned[name] = _Tuned(exponents, calibration, accuracy, record, score)
+    return tuned, segmenting
 
 
 def merit(truth: Sequences, classes: Int[np.ndarray, " windows"]) -> float:

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from lara_jax.kernels import in_chunks, in_probabilities, numerics
 from lara_jax.kernels.chain import Chain, Window, backward, chain_of
 from lara_jax.kernels.in_chunks import Move, Step
-from lara_jax.kernels.numerics import floored, fold, logsumexp, unfloored
+from lara_jax.kernels.numerics import best_path, floored, fold, logsumexp, unfloored
 from lara_jax.shapes import Array, Bool, Float, Int
 
 Initial = Float[Array, " states"]
@@ -194,9 +194,9 @@ def _step(chain: Chain, move: Move, before: Array, window: Window) -> tuple[Arra
 
 def _best_paths(chain: Chain, scan: _Scan) -> tuple[Window, Array, Array]:
     """The windows with the scores before each, and the best path's last state and score."""
-    found = _recurse(chain, _best_path, scan)
+    found = _recurse(chain, best_path, scan)
     window, last = jax.tree.map(lambda rows: rows[-1], (chain.windows, found.before))
-    last, _ = _step(chain, _best_path, last, window)
+    last, _ = _step(chain, best_path, last, window)
     return (
         chain.windows._replace(scores=found.before),
         _argmax(last),
@@ -231,14 +231,6 @@ def _in_chunks(step: Step, move: Move, first: Array, windows: Window, reverse: b
 
 def _sum_paths(scores: Array, log_transitions: Array) -> Array:
     return logsumexp(scores[:, None] + log_transitions, 0)
-
-
-def _best_path(scores: Array, log_transitions: Array) -> Array:
-    if len(scores) > numerics.FEW_STATES:
-        return _best(scores[:, None] + log_transitions)
-    # One instruction, where `maximum` takes three to pass on a NaN. The peak passes that on.
-    ways = map(jnp.add, scores, log_transitions, strict=True)
-    return functools.reduce(lambda a, b: jnp.where(a > b, a, b), ways)
 
 
 def _best(scores: Array) -> Array:

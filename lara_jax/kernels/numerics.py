@@ -53,6 +53,15 @@ def fold(combine: Any, values: Array, axis: int = 0) -> Array:
     )
 
 
+def best_path(scores: Array, moves: Array) -> Array:
+    """`max_i scores[i] + moves[i]`. With few terms, it may drop a NaN."""
+    if len(scores) > FEW_STATES:
+        return (jnp.expand_dims(scores, range(scores.ndim, moves.ndim)) + moves).max(0)
+    # One instruction, where `maximum` takes three.
+    ways = map(jnp.add, scores, moves, strict=True)
+    return functools.reduce(lambda a, b: jnp.where(a > b, a, b), ways)
+
+
 def first_max(
     values: Float[Array, "options *rest"],
 ) -> tuple[Float[Array, "*rest"], Int[Array, "*rest"]]:

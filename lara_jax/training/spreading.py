@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from lara_jax.answers.classifier import on_one_blas_thread
 from lara_jax.answers.estimate import estimate_accuracy
 from lara_jax.answers.lottery import drawn_answers
 from lara_jax.answers.moments import Moments, nearest
 from lara_jax.answers.teacher import Teacher, adviser
 from lara_jax.recognizer import Recognizer
+from lara_jax.threads import on_one_blas_thread
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import positions, translate
