@@ -1,9 +1,12 @@
 """Labels a batch of files and writes their time study. One bad file does not stop the others."""
 
+import collections
+import concurrent.futures
 import dataclasses
+import functools
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -15,15 +18,19 @@ from lara_jax.app.study_report import Wishes, write_study
 from lara_jax.recognizer import Recognizer
 from lara_jax.segments import Prediction
 from lara_jax.study.segment_table import Labelled
+from lara_jax.threads import on_one_blas_thread
 from tfds_lara.catalog import SIMULATED_MARK, Entry
 from tfds_lara.errors import InputError
 from tfds_lara.formats.intervals import frame_times
 from tfds_lara.reading import read_entry
 from tfds_lara.recording import Recording
 
+# One large file keeps the cores busy by itself.
+_AHEAD, _SMALL_BYTES = 3, 2**23
 _log = logging.getLogger(__name__)
 
 
+@on_one_blas_thread
 def predict_files(
     recognizer: Recognizer,
     paths: Sequence[Path],
@@ -49,19 +56,21 @@ def predict_files(
     labelled, problems, left_out = dict[str, Labelled](), [*inputs.problems], [*inputs.problems]
     for line in [*inputs.notes, *(f"error: {problem}" for problem in problems)]:
         _log.warning(line)
+
+    def predict(item: tuple[str, Entry]) -> tuple[Recording, Prediction]:
+        name, entry = item
+        results = (f"{name}_labels.csv", f"{name}_windows.txt")
+        folder.check(*(own for own in results if not folder.wrote(own)))
+        recording = _read(entry, spec.channels, rate_hz)
+        return recording, recognizer.predict(recording, decoder=decoder, step_error=step_error)
+
     with OutputFolder.locked(out) as folder:
         folder.check("report.html")
-        for name, entry in tqdm(inputs.entries.items(), "predicting", disable=None, leave=False):
+        items, ahead = inputs.entries.items(), _AHEAD * all(map(_is_small, inputs.entries.values()))
+        bar = tqdm(items, "predicting", disable=None, leave=False)
+        for (name, entry), result in zip(bar, _begun(predict, items, ahead), strict=True):
             try:
-                folder.check(
-                    *(
-                        own
-                        for own in (f"{name}_labels.csv", f"{name}_windows.txt")
-                        if not folder.wrote(own)
-                    )
-                )
-                recording = _read(entry, spec.channels, rate_hz)
-                segments = recognizer.predict(recording, decoder=decoder, step_error=step_error)
+                recording, segments = result()
                 one, digest = _labelled(name, entry, recording, segments), _digest(recording)
                 one = one._replace(facts=wishes.facts(one, entry))
                 labelled[digest + name] = revise(one, recording)
@@ -84,6 +93,26 @@ def predict_files(
     if not (labelled or problems):
         raise InputError("found no recording to label")
     return problems
+
+
+def _is_small(entry: Entry) -> bool:
+    return sum(file.size for file in entry.signals) < _SMALL_BYTES
+
+
+def _begun[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Callable[[], Result]]:
+    """What gives each item's result, or raises its error. Threads work so many items ahead."""
+    if not ahead:
+        yield from (functools.partial(work, item) for item in items)
+        return
+    with concurrent.futures.ThreadPoolExecutor(ahead) as workers:
+        pending = collections.deque[concurrent.futures.Future[Result]]()
+        for item in items:
+            pending.append(workers.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result
+        yield from (future.result for future in pending)
 
 
 def _labelled(name: str, entry: Entry, recording: Recording, prediction: Prediction) -> Labelled:
