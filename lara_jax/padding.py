@@ -1,12 +1,14 @@
 """Padding to a few sizes, so that no length of input compiles a program of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 # Two minutes are 1,200 windows.
 _LIVE, _SHORT, _BLOCK, _LONG = 32, 1280, 2**12, 2**14
+# Models with about as many states share a program too.
+STATES = 4
 
 
 def ceil_div(amount: int, size: int) -> int:
@@ -18,6 +20,12 @@ def padded(rows: np.ndarray, fill: float = 0) -> np.ndarray:
     size = next((size for size in (_LIVE, _SHORT, _BLOCK) if len(rows) <= size), _LONG)
     filler = np.full((-len(rows) % size, *rows.shape[1:]), fill, rows.dtype)
     return np.concatenate([rows, filler])
+
+
+def widened(values: np.ndarray, multiples: Sequence[int], fill: float) -> np.ndarray:
+    """With each axis filled up to a multiple of its number."""
+    margins = [(0, -size % each) for size, each in zip(values.shape, multiples, strict=True)]
+    return np.pad(values, margins, constant_values=fill)
 
 
 def by_blocks(kernel: Callable[..., Any], *columns: np.ndarray) -> np.ndarray:

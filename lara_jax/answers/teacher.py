@@ -108,7 +108,7 @@ class Teacher:
         scores = np.where(firm[:, None], pinned, _EVIDENCE * log_probs)
         chain = Chain(np.arange(count), np.full(count, 1 / count), moves[None])
         lattice = chain.lattice(scores, moments.starts, None).padded()
-        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments)])
+        return np.exp(np.asarray(kernels.hmm_smoother(*lattice).log_probs)[: len(moments), :count])
 
 
 def adviser(earlier: Recognizer | None, summaries: Sequence[Summary]) -> Recognizer | None:

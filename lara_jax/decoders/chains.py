@@ -8,8 +8,10 @@ from jaxtyping import Bool, Float, Int
 
 from lara_jax.decoders.process import Process
 from lara_jax.decoders.steps import Reports
-from lara_jax.padding import padded
+from lara_jax.padding import STATES, padded, widened
 from tfds_lara.errors import InputError
+
+_MATRICES = 8
 
 
 class Lattice(NamedTuple):
@@ -21,9 +23,13 @@ class Lattice(NamedTuple):
     matrices: Int[np.ndarray, " windows"]
 
     def padded(self) -> Self:
-        """The padding is a chain of its own, and changes nothing."""
-        restart = len(self.log_transitions) - 1
-        return self._replace(scores=padded(self.scores), matrices=padded(self.matrices, restart))
+        """The further windows are a chain of their own, and the further states impossible."""
+        return self._replace(
+            log_initial=widened(self.log_initial, [STATES], 0),
+            log_transitions=widened(self.log_transitions, [_MATRICES, STATES, STATES], 0),
+            scores=widened(padded(self.scores), [1, STATES], -np.inf),
+            matrices=padded(self.matrices, len(self.log_transitions) - 1),
+        )
 
     def check(self, log_score: float) -> None:
         """Names the first window that no state explains, if a kernel found that there is one."""

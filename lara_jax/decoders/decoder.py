@@ -200,7 +200,7 @@ class Decoder:
         lattice = self.chain.lattice(scores, windows.starts, reports).padded()
         posterior = (kernels.hmm_filter if causal else kernels.hmm_smoother)(*lattice)
         lattice.check(float(posterior.log_likelihood))
-        return np.asarray(posterior.log_probs)[: len(windows)]
+        return np.asarray(posterior.log_probs)[: len(windows), : scores.shape[1]]
 
     def _viterbi(
         self, windows: Observations, scores: np.ndarray, reports: Reports | None

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 from lara_jax import kernels, metrics
 from lara_jax.decoders.calibration import sharpened
 from lara_jax.decoders.sequences import Sequences
-from lara_jax.padding import padded
+from lara_jax.padding import STATES, padded, widened
 
 _LONGEST = 192
 # On people whom it has not seen, a network is surer than it should be.
@@ -57,10 +57,15 @@ class Durations(NamedTuple):
         prior: Float[np.ndarray, " classes"],
         segmenting: Segmenting,
     ) -> Int[np.ndarray, " windows"]:
-        gains = self.gains(posteriors, prior, segmenting)
+        gains, (changes, lengths) = (
+            self.gains(posteriors, prior, segmenting),
+            self.tables(segmenting),
+        )
+        gains = widened(padded(gains), [1, STATES], -np.inf)
+        tables = widened(changes, [STATES, STATES], 0), widened(lengths, [STATES, 1], 0)
         # The padding is one more sequence.
-        starts = padded(np.append(starts, True))[: len(gains := padded(gains))]
-        best = kernels.hsmm_viterbi(*self.tables(segmenting), gains, starts)
+        starts = padded(np.append(starts, True))[: len(gains)]
+        best = kernels.hsmm_viterbi(*tables, gains, starts)
         return self.classes(len(prior))[np.asarray(best.path)[: len(posteriors)]]
 
     def classes(self, count: int) -> Int[np.ndarray, " states"]:

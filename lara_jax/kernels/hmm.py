@@ -212,7 +212,8 @@ def _predecessor(chain: Chain, state: Array, window: Window) -> Array:
 
 def _by_platform(chain: Chain, serial: Callable[..., Any], parallel: Callable[..., Any]) -> Any:
     """Chunks multiply the work by the number of states, which only an accelerator has to spare."""
-    if len(chain.first) > _MOST_STATES_IN_CHUNKS:
+    # Even to trace them would slow every command's start.
+    if len(chain.first) > _MOST_STATES_IN_CHUNKS or jax.default_backend() == "cpu":
         return serial(chain)
     return jax.lax.platform_dependent(chain, cpu=serial, default=parallel)
 
