@@ -2,10 +2,8 @@
 
 import argparse
 import concurrent.futures
-import importlib.metadata
 import multiprocessing
 import os
-import platform
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,9 +17,11 @@ _GROUPS: dict[str, list[tuple[Any, ...]]] = {
         ("networks", "run", shape, training) for shape in _SHAPES for training in (False, True)
     ],
     "kernels": [("kernels", "run", size) for size in ("many", "long")],
-    "data": [("commands", "prepare"), ("commands", "decoders")],
-    "formats": [("formats", name) for name in ("read", "write_shift", "align")],
-    "commands": [("commands", name) for name in ("scale", "predict", "paper_recipe")],
+    "formats": [("commands", "prepare"), ("formats", "read")],
+    "commands": [
+        *(("formats", name) for name in ("write_shift", "align")),
+        *(("commands", name) for name in ("scale", "predict", "decoders", "paper_recipe")),
+    ],
 }
 
 
@@ -41,18 +41,16 @@ def main() -> None:
         # PyTorch shares the accelerator with us.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         for group in flags.groups or _GROUPS:
-            rows = pool.submit(call, "timing", "machine").result()
+            setting, rows = pool.submit(call, "timing", "machine").result(), list[Row]()
             for job in _GROUPS[group]:
                 found = pool.submit(call, *job, *[Path(scratch)] * (len(job) == 2)).result()
-                print(*markdown(found).splitlines()[2:], sep="\n", flush=True)
+                print(markdown(found, header=False), flush=True)
                 rows += found
             if not flags.dry_run:
-                _write(group, rows)
+                _write(group, setting, rows)
 
 
-def _write(group: str, rows: list[Row]) -> None:
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
-    setting = f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}."
+def _write(group: str, setting: str, rows: list[Row]) -> None:
     mark = f"<!-- {group} -->"
     before, _, after = _DOCS.read_text().split(mark)
     _DOCS.write_text(f"{before}{mark}\n{setting}\n\n{markdown(rows)}\n{mark}{after}")

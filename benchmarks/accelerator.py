@@ -44,7 +44,7 @@ def main() -> int:
         for training, size in zip((False, True), _KERNEL_SIZES, strict=True):
             jobs += [functools.partial(_network, shape, training) for shape in flags.shapes]
             jobs.append(functools.partial(_kernels, *size))
-        print(markdown(machine()), flush=True)
+        print(machine(), flush=True)
         for first in range(0, len(jobs), flags.together):
             _run_together(jobs[first : first + flags.together])
     return int(not all(found <= bound for found, bound in errors.values()))
@@ -62,7 +62,7 @@ def _run_together(jobs: Sequence[Job]) -> None:
             if problem := result.exception():
                 print(f"failed: {problem.__cause__ or problem}", flush=True)
             else:
-                print(*markdown(result.result()).splitlines()[2:], sep="\n", flush=True)
+                print(markdown(result.result()), flush=True)
 
 
 def _in_turn(job: Job, compiled: Any, alone: Any) -> list[Row]:

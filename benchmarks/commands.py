@@ -1,5 +1,6 @@
 """Whole commands and the Python API, on simulated files of LARa's size and format."""
 
+import dataclasses
 import functools
 import os
 import shutil
@@ -48,9 +49,8 @@ def prepare(scratch: Path) -> list[Row]:
     row = compare(
         "prepare 82 MB files with labels", "files/s", 6, ours, {"numpy.loadtxt": loadtxt}, 2
     )
-    row.peak_gib = peak_gib()
     shutil.rmtree(folder)
-    return [row]
+    return [dataclasses.replace(row, first_call=None)]
 
 
 def scale(scratch: Path) -> list[Row]:

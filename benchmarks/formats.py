@@ -1,5 +1,6 @@
 """Each format's reader beside `pandas.read_csv`, which only parses the same rows."""
 
+import dataclasses
 import functools
 import io
 import warnings
@@ -103,7 +104,8 @@ def read(scratch: Path) -> list[Row]:
     _write_c3d(folder / "markers.c3d", length)
     ours = functools.partial(tfds_lara.read_recording, folder / "markers.c3d")
     peers = {"pandas, as text": functools.partial(peer, nrows=length)}
-    return [*rows, compare("read markers.c3d", "M rows/s", length / 1e6, ours, peers)]
+    rows.append(compare("read markers.c3d", "M rows/s", length / 1e6, ours, peers))
+    return [dataclasses.replace(row, first_call=None) for row in rows]
 
 
 def write_shift(scratch: Path) -> list[Row]:

@@ -73,12 +73,11 @@ class Shape:
         length = (windows - 1) * self.stride + self.window
         return np.random.default_rng(0).random((rows, length, self.channels), np.float32)
 
-    def flop(self, shared: bool) -> float:
+    def flop(self) -> float:
         """A window's FLOP, multiplied out plainly."""
         if self.network == "tcn":
             return 2 * 64 * ((self.window + 3) * self.channels + (7 + 6 / 8) * 4 * 64 + 19)
-        frames = self.stride if shared else self.window - 10
-        return 2 * 64 * self.channels * (frames * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
+        return 2 * 64 * self.channels * (self.stride * (5 + 3 * 5 * 64) + (self.window - 16) * 128)
 
 
 SHAPES = {
@@ -99,40 +98,24 @@ def run(name: str, training: bool) -> list[Row]:
 
 def prepare(name: str, training: bool) -> Callable[[], list[Row]]:
     """Compiles all contenders, and returns what times them."""
-    shape, races = SHAPES[name], []
+    shape = SHAPES[name]
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
-    for family, kind in _families(shape):
-        # Like for like: against independent windows, ours are independent too.
-        runs = 1 if training and kind is torch_peers.TCNN else shape.run_length
-        ours = _our_step(shape, runs) if training else _our_inference(shape)
-        costs = (timed(ours[0]), peak_gib())
-        races.append((family, runs, ours, costs, _peers(shape, kind, training)))
+    ours = _our_step(shape) if training else _our_inference(shape)
+    first_call, peak = timed(ours[0]), peak_gib()
+    peers = _peers(shape, training)
 
     def measure() -> list[Row]:
         ceiling = product_rate("bfloat16" if training and not ON_CPU else "float32")
-        rounds = (3 if name == "lara" else 5) if ON_CPU and shape.network == "tcnn" else 40
-        rows: list[Row] = []
-        for family, runs, ours, (first_call, peak), peers in races:
-            task = f"training step, {shape}, runs of {runs}" if training else f"inference, {shape}"
-            best = {label: forms[label] for forms in peers for label in [_fastest(forms)]}
-            calls = {"": ours[0]} | {label: call for label, (call, _) in best.items()}
-            times = race(calls, rounds if ON_CPU else 5)
-            rate, compiling = ours[1] / times[""].best, max(first_call - times[""].best, 0)
-            share = rate * shape.flop(shared=runs > 1) * (3 if training else 1) / ceiling
-            # Later on, the process also holds PyTorch's memory and our compiled code.
-            costs: tuple[Any, Any] = (None, None) if rows else (compiling, peak)
-            for label, (_, windows) in best.items():
-                peer, theirs = f"PyTorch, {family}{label}", windows / times[label].best
-                rows.append(Row(task, "windows/s", rate, peer, theirs, *costs, share))
-        return rows
+        rounds = 5 if not ON_CPU else 20 if shape.network == "tcn" else 2 if name == "lara" else 5
+        call, windows = peers[label := _fastest(peers)]
+        times = race({"ours": ours[0], "theirs": call}, rounds)
+        rate, theirs = ours[1] / times["ours"].best, windows / times["theirs"].best
+        task = f"{'training step' if training else 'inference'}, {shape}"
+        costs = (max(first_call - times["ours"].best, 0), peak)
+        share = rate * shape.flop() * (3 if training else 1) / ceiling
+        return [Row(task, "windows/s", rate, f"PyTorch, {label}", theirs, *costs, share)]
 
     return measure
-
-
-def _families(shape: Shape) -> list[tuple[str, type[torch.nn.Module]]]:
-    if shape.network == "tcn":
-        return [("", torch_peers.TCN)]
-    return [("shared, ", torch_peers.SharedTCNN), ("window by window, ", torch_peers.TCNN)]
 
 
 def _our_inference(shape: Shape) -> Contender:
@@ -141,7 +124,8 @@ def _our_inference(shape: Shape) -> Contender:
     ), shape.windows
 
 
-def _our_step(shape: Shape, run_length: int) -> Contender:
+def _our_step(shape: Shape) -> Contender:
+    run_length = shape.run_length
     network, dtype = shape.build(True), "float32" if ON_CPU else "bfloat16"
     if shape.network == "tcn":
         vectors = np.arange(shape.channels).reshape(-1, 3)
@@ -190,25 +174,23 @@ def _our_step(shape: Shape, run_length: int) -> Contender:
     return call, _STEPS_A_CALL * shape.batch * devices
 
 
-def _peers(shape: Shape, kind: type[torch.nn.Module], training: bool) -> list[dict[str, Contender]]:
+def _peers(shape: Shape, training: bool) -> dict[str, Contender]:
     """For each precision, PyTorch at its best batch size: as it is, and compiled."""
+    kind = torch_peers.TCN if shape.network == "tcn" else torch_peers.TCNN
     model = kind(shape.channels, shape.window, shape.stride).to(DEVICE).train(training)
     peer = functools.partial(_peer, shape, torch_peers.optimizers(model))
-    by_window, compiled = kind is torch_peers.TCNN, torch.compile(model, dynamic=False)
+    compiled = torch.compile(model, dynamic=False)
     if shape.network == "tcn" or not ON_CPU:
         sizes = [shape.batch] if training else [shape.windows]
     else:
-        sizes = [16, 48] if by_window else [80, 400] if training else [32, 128]
-    # Without the instructions for it, bfloat16 on a CPU is emulated and many times slower.
-    native = not ON_CPU or torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    dtypes = ["float32"] * (ON_CPU or not training) + ["bfloat16"] * native
-    peers = []
-    for dtype in dtypes:
-        plain = {size: peer(model, by_window, size, dtype) for size in sizes}
+        sizes = [80, 400] if training else [32, 128]
+    # Without the instructions for it, bfloat16 on a CPU is emulated and slower.
+    native = not ON_CPU or torch.cpu._is_avx512_bf16_supported()
+    peers = dict[str, Contender]()
+    for dtype in ["float32"] * (ON_CPU or not training) + ["bfloat16"] * native:
+        plain = {size: peer(model, size, dtype) for size in sizes}
         size = _fastest(plain)
-        forms = {f"{dtype}, batch {size}": plain[size]}
-        forms[f"{dtype}, batch {size}, compiled"] = peer(compiled, by_window, size, dtype)
-        peers.append(forms)
+        peers |= {dtype: plain[size], f"{dtype}, compiled": peer(compiled, size, dtype)}
     return peers
 
 
@@ -221,17 +203,15 @@ def _peer(
     shape: Shape,
     optimizers: list[torch.optim.Optimizer],
     model: Any,
-    by_window: bool,
     size: int,
     dtype: str,
 ) -> Contender:
     """Inference on `size` windows, or a step that accumulates its batch in parts of that size."""
     precision = torch.autocast(DEVICE, torch.bfloat16, dtype == "bfloat16", cache_enabled=ON_CPU)
     on_host = torch.from_numpy(shape.frames(2000 if model.training else size))
-    pool, run_length = on_host.to(DEVICE), 1 if by_window else shape.run_length
+    pool, run_length = on_host.to(DEVICE), shape.run_length
     offsets = torch.arange((run_length - 1) * shape.stride + shape.window, device=DEVICE)
-    # A whole batch would take half a minute, so this peer does one part and is spared the update.
-    parts = 1 if by_window and ON_CPU else shape.batch // size
+    parts = shape.batch // size
     step_loss = torch_peers.tcn_loss if shape.network == "tcn" else torch_peers.tcnn_loss
 
     def inference() -> torch.Tensor:
@@ -244,7 +224,7 @@ def _peer(
             with precision:
                 loss = step_loss(model, pool[0], starts, offsets)
             loss.backward()
-        for optimizer in optimizers * (parts * size == shape.batch):
+        for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
 

@@ -4,11 +4,13 @@ import dataclasses
 import functools
 import importlib
 import logging
+import os
+import platform
 import resource
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -32,6 +34,13 @@ class Row:
     first_call: float | None = None
     peak_gib: float | None = None
     share: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        """Above 1 where lara-jax is faster."""
+        if not self.theirs:
+            return None
+        return self.theirs / self.ours if self.unit == "s" else self.ours / self.theirs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +89,14 @@ def compare(
     )
 
 
-def command(task: str, *arguments: object) -> Row:
-    """Runs `lara-jax`. A small launcher between keeps this process's memory out of the peak."""
+def command(task: str, *arguments: object, **where: Any) -> Row:
+    """Runs `lara-jax`, in the `cwd` and `env` given.
+
+    A small launcher between keeps this process's memory out of the peak.
+    """
     line = [sys.executable, "-S", "-c", _LAUNCHER, sys.executable, "-m", "lara_jax.cli"]
     start = time.perf_counter()
-    done = subprocess.run([*line, *map(str, arguments)], capture_output=True, text=True)
+    done = subprocess.run([*line, *map(str, arguments)], capture_output=True, text=True, **where)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return Row(task, "s", time.perf_counter() - start, peak_gib=int(done.stdout) / 2**20)
@@ -106,44 +118,40 @@ def product_rate(dtype: str = "float32") -> float:
     return 2 * size**3 / race({"": product}, rounds=8)[""].best
 
 
-def call(module: str, function: str, *arguments: Any) -> list[Row]:
+def call(module: str, function: str, *arguments: Any) -> Any:
     """Runs a benchmark by name, so that a new process imports only what that one needs."""
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments)
 
 
-def machine() -> list[Row]:
-    device = jax.devices()[0].device_kind
-    return [Row(f"a large matrix product, float32, {device}", "GFLOP/s", product_rate() / 1e9)]
+def machine() -> str:
+    device, rate = jax.devices()[0].device_kind, product_rate() / 1e9
+    if device == "cpu":
+        device = f"{os.cpu_count()} cores"
+    versions = f"Python {platform.python_version()}, jax {jax.__version__}"
+    return f"{device} that multiply large float32 matrices at {rate:,.0f} GFLOP/s; {versions}."
 
 
-def markdown(rows: list[Row]) -> str:
+def markdown(rows: Sequence[Row], header: bool = True) -> str:
+    """With only the columns that some row fills."""
+
     def number(value: float | None, spec: str = "", suffix: str = "") -> str:
-        return (
-            ""
-            if value is None
-            else format(value, spec or (",.0f" if value >= 100 else ".3g")) + suffix
-        )
+        if value is None:
+            return ""
+        return format(value, spec or (",.0f" if value >= 100 else ".3g")) + suffix
 
-    lines = [
-        "| task | unit | lara-jax | peer | its rate | ratio | compile (s) | peak (GiB) "
-        "| product rate |",
-        "|---|---|--:|---|--:|--:|--:|--:|--:|",
-    ]
-    for row in rows:
-        ratio = row.ours / row.theirs if row.theirs else None
-        cells = [
-            row.task,
-            row.unit,
-            number(row.ours),
-            row.peer,
-            number(row.theirs),
-            number(ratio, ".1f", "x"),
-        ]
-        cells += [
-            number(row.first_call, ".1f"),
-            number(row.peak_gib, ".1f"),
-            number(row.share, ".0%"),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+    columns: dict[str, Callable[[Row], str]] = {
+        "task": lambda row: row.task,
+        "unit": lambda row: row.unit,
+        "lara-jax": lambda row: number(row.ours),
+        "peer": lambda row: row.peer,
+        "its figure": lambda row: number(row.theirs),
+        "ratio": lambda row: number(row.ratio, ".1f", "x"),
+        "compile (s)": lambda row: number(row.first_call, ".1f"),
+        "peak (GiB)": lambda row: number(row.peak_gib, ".1f"),
+        "product rate": lambda row: number(row.share, ".0%"),
+    }
+    names = [name for name, cell in columns.items() if any(map(cell, rows))]
+    rule = ["---" if name in ("task", "unit", "peer") else "--:" for name in names]
+    lines = [names, rule] * header + [[columns[name](row) for name in names] for row in rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

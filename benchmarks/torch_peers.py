@@ -20,7 +20,7 @@ TCN_SIZES = {"dilations": (1, 2, 4, 8), "slow": (1, 2, 4, 8, 16, 32), "late": (1
 
 
 class TCNN(nn.Module):
-    """Window by window, as the authors run it, but channels-last and with no copy to flatten."""
+    """Convolves each stretch once, and slides the dense layer as one product and a shifted sum."""
 
     def __init__(self, channels: int, window: int, stride: int) -> None:
         super().__init__()
@@ -41,23 +41,11 @@ class TCNN(nn.Module):
         )
 
     def rows(self) -> int:
-        return self.window - 16
+        return -(-(self.window - 16) // self.stride) * self.stride
 
     def features(self, frames: Tensor) -> Tensor:
         images = frames[..., None].permute(0, 3, 1, 2)
         return self.convolutions(images).permute(0, 2, 3, 1)
-
-    def forward(self, frames: Tensor) -> Tensor:
-        windows = frames.unfold(1, self.window, self.stride).transpose(2, 3).flatten(0, 1)
-        logits = self.rest(self.dense(self.features(windows.contiguous()).flatten(1)))
-        return logits.unflatten(0, (len(frames), -1))
-
-
-class SharedTCNN(TCNN):
-    """Convolves each stretch once, and slides the dense layer as one product and a shifted sum."""
-
-    def rows(self) -> int:
-        return -(-(self.window - 16) // self.stride) * self.stride
 
     def forward(self, frames: Tensor) -> Tensor:
         count, taps = (frames.shape[1] - self.window) // self.stride + 1, self.rows() // self.stride

@@ -135,4 +135,5 @@ def as_on_an_accelerator(function):
     def other(*arguments, default, **_):
         return default(*arguments)
 
+    function = mock.patch("jax.default_backend", mock.Mock(return_value="gpu"))(function)
     return mock.patch("jax.lax.platform_dependent", other)(function)

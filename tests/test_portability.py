@@ -92,7 +92,7 @@ def test_kernels_lower_and_ask_for_full_float32_products(platform):
         chain = kernels.hmm_fit(labels, 2)
         return (
             [
-                k(*chain, scores)
+                as_on_an_accelerator(k.__wrapped__)(*chain, scores)
                 for k in (kernels.hmm_filter, kernels.hmm_smoother, kernels.hmm_viterbi)
             ],
             [k(x, features, labels, 2) for k in (kernels.gdap_log_scores, kernels.nearest_class)],

@@ -16,7 +16,7 @@ from lara_jax import Recognizer, cli, config
 from lara_jax.cli import main
 from lara_jax.store import files
 from lara_jax.store.workdir import Workdir
-from lara_jax.training import loop
+from lara_jax.training import loop, trainer
 from lara_jax.training.checkpoints import Checkpoints
 from lara_jax.training.loop import train
 from lara_jax.training.validation import Validation
@@ -107,6 +107,8 @@ def test_killed_and_interrupted_runs_end_with_the_same_weights(unbroken, folder,
 def test_four_devices_and_two_hosts_equal_one(tmp_path):
     # A constant channel starts exactly on the ReLU's kink, where rounding decides the gradient.
     folder = write_folder(tmp_path / "data", constant=False)
+    for path in folder.glob("*_steps.csv"):  # Their decoders would take most of the time.
+        path.unlink()
     train(tiny("tcnn_custom", **QUIET), tmp_path / "one", folder)
     finish(launch(tmp_path / "four", folder, devices=4, **QUIET))
     frames = np.random.default_rng(0).normal(size=(58, 4))
@@ -309,3 +311,32 @@ def test_overrides_in_any_order_and_form():
         ["", "train", "--config.seed", "3", "--config", "tcn", "--config.epochs=2"]
     )
     assert options["overrides"] == {"seed": "3", "epochs": "2"}
+
+
+def test_the_host_does_not_wait_for_each_quick_step(tmp_path, folder, monkeypatch):
+    losses, waits, make_step = [], set(), trainer.make_step
+
+    class Loss:
+        def __init__(self, value):
+            self.value = value
+            losses.append(self)
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array(float(self))
+
+        def __float__(self):
+            waits.add(len(losses))
+            return float(self.value)
+
+    def watched(step):
+        def run(*arguments):
+            state, loss = step(*arguments)
+            return state, Loss(loss)
+
+        return run
+
+    monkeypatch.setattr(trainer, "make_step", lambda *arguments: watched(make_step(*arguments)))
+    monkeypatch.setattr(trainer, "_SLOW", np.inf)
+    train(tiny("tcnn_custom", eval_every=60), tmp_path / "run", folder)
+    # The first steps show whether they are quick.
+    assert {step for step in waits if step > 20} == {40, 60}
