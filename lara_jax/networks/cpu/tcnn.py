@@ -16,7 +16,7 @@ from lara_jax.shapes import Array, Float, Int, PRNGKeyArray
 # The features and dense weights of the channels that are done at once should fit in the cache.
 _CACHED_VALUES = 2**20
 # Transforming the dense kernel pays only if enough windows use it.
-_WINOGRAD_WINDOWS = 192
+_WINOGRAD_WINDOWS = 96
 _FRAMES_A_TILE = 8
 
 
