@@ -32,7 +32,7 @@ Example = tuple[Tensor, Tensor]
 
 
 class Stage(nn.Module):
-    """With the features last, where PyTorch's products are faster than its convolutions."""
+    """Keeps the features last, and convolves by multiplying shifted copies."""
 
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Stage(nn.Module):
             padded = functional.pad(values, (0, 0, gap := 2**depth, gap))
             taps = torch.cat([padded[: len(values)], values, padded[2 * gap :]], dim=1)
             update = mixing(dilated(taps).relu_())
-            if self.training:  # Dropout of a half, in a third of the time of PyTorch's own.
+            if self.training:  # Dropout of a half, from random bits.
                 update = update * torch.empty_like(update, dtype=torch.uint8).random_(2).mul_(2)
             values = values + update
         return self.last(values)

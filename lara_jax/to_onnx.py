@@ -40,7 +40,9 @@ def to_onnx(
     ends = [
         helper.make_tensor_value_info(n, float32, ["windows", outputs[n].shape[1]]) for n in results
     ]
-    whole = helper.make_graph(graph.nodes, "lara-jax", inputs, ends, graph.constants)
+    used = {name for node in graph.nodes for name in node.input}
+    constants = [constant for constant in graph.constants if constant.name in used]
+    whole = helper.make_graph(graph.nodes, "lara-jax", inputs, ends, constants)
     versions = [helper.make_opsetid("", _OPSET)]
     return helper.make_model(whole, opset_imports=versions, ir_version=_IR_VERSION)
 

@@ -22,7 +22,9 @@ from tests.wearers import CHANNELS, shift
 
 
 @pytest.mark.parametrize("decoder", ["durations", "nethmm", "softmax", "gdap"])
-def test_the_docs_example_gives_the_decoders_activities(packer, decoder, tmp_path, monkeypatch):
+def test_the_docs_example_gives_the_decoders_activities(
+    packer, decoder, tmp_path, monkeypatch, capfd
+):
     monkeypatch.chdir(tmp_path)
     decoders = dataclasses.replace(packer.decoders, defaults=[decoder] * 2)
     recognizer, frames = dataclasses.replace(packer, decoders=decoders), shift(9).frames
@@ -31,6 +33,7 @@ def test_the_docs_example_gives_the_decoders_activities(packer, decoder, tmp_pat
     write_rows(tmp_path / "monday.csv", [CHANNELS, *frames])
     (script := tmp_path / "example.py").write_text(EXAMPLE)
     found = runpy.run_path(str(script))
+    assert "Removing initializer" not in capfd.readouterr().err
     np.testing.assert_allclose(found["logits"], recognizer.logits(frames), atol=1e-4)
     starts, ends, names = zip(*found["activities"], strict=True)
     ours = activities(recognizer.predict(frames, screen=False))

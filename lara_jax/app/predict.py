@@ -64,11 +64,12 @@ def predict_files(
         recording = _read(entry, spec.channels, rate_hz)
         return recording, recognizer.predict(recording, decoder=decoder, step_error=step_error)
 
-    with OutputFolder.locked(out) as folder:
+    with OutputFolder.locked(out) as folder, concurrent.futures.ThreadPoolExecutor(_AHEAD) as pool:
         folder.check("report.html")
-        items, ahead = inputs.entries.items(), _AHEAD * all(map(_is_small, inputs.entries.values()))
+        items = inputs.entries.items()
+        workers = pool if all(map(_is_small, inputs.entries.values())) else None
         bar = tqdm(items, "predicting", disable=None, leave=False)
-        for (name, entry), result in zip(bar, _begun(predict, items, ahead), strict=True):
+        for (name, entry), result in zip(bar, _begun(predict, items, workers), strict=True):
             try:
                 recording, segments = result()
                 one, digest = _labelled(name, entry, recording, segments), _digest(recording)
@@ -100,19 +101,20 @@ def _is_small(entry: Entry) -> bool:
 
 
 def _begun[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item], ahead: int
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: concurrent.futures.Executor | None,
 ) -> Iterator[Callable[[], Result]]:
-    """What gives each item's result, or raises its error. Threads work so many items ahead."""
-    if not ahead:
+    """What gives each item's result, or raises its error. Any workers are a few items ahead."""
+    if not workers:
         yield from (functools.partial(work, item) for item in items)
         return
-    with concurrent.futures.ThreadPoolExecutor(ahead) as workers:
-        pending = collections.deque[concurrent.futures.Future[Result]]()
-        for item in items:
-            pending.append(workers.submit(work, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result
-        yield from (future.result for future in pending)
+    pending = collections.deque[concurrent.futures.Future[Result]]()
+    for item in items:
+        pending.append(workers.submit(work, item))
+        if len(pending) > _AHEAD:
+            yield pending.popleft().result
+    yield from (future.result for future in pending)
 
 
 def _labelled(name: str, entry: Entry, recording: Recording, prediction: Prediction) -> Labelled:
