@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from lara_jax import metrics
+
 Posteriors = Float[np.ndarray, "windows classes"]
 Classes = Int[np.ndarray, " windows"]
 
@@ -47,9 +49,8 @@ def confidences(
 
 
 def _segment_means(values: np.ndarray, classes: Classes, starts: np.ndarray) -> np.ndarray:
-    firsts = np.flatnonzero(starts | (np.diff(classes, prepend=-1) != 0))
-    lengths = np.diff(firsts, append=len(values))
-    return (np.add.reduceat(values, firsts, dtype=float) / lengths).repeat(lengths)
+    firsts, ends, _ = metrics.runs(np.cumsum(starts) * (classes.max(initial=0) + 1) + classes)
+    return (np.add.reduceat(values, firsts, dtype=float) / (ends - firsts)).repeat(ends - firsts)
 
 
 def with_mean_confidence(posteriors: Posteriors, wanted: float) -> Calibration:

@@ -57,11 +57,8 @@ class Durations(NamedTuple):
         prior: Float[np.ndarray, " classes"],
         segmenting: Segmenting,
     ) -> Int[np.ndarray, " windows"]:
-        gains, (changes, lengths) = (
-            self.gains(posteriors, prior, segmenting),
-            self.tables(segmenting),
-        )
-        gains = widened(padded(gains), [1, STATES], -np.inf)
+        gains = widened(padded(self.gains(posteriors, prior, segmenting)), [1, STATES], -np.inf)
+        changes, lengths = self.tables(segmenting)
         tables = widened(changes, [STATES, STATES], 0), widened(lengths, [STATES, 1], 0)
         # The padding is one more sequence.
         starts = padded(np.append(starts, True))[: len(gains)]

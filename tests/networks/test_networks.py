@@ -178,7 +178,7 @@ def test_the_fast_tcn_equals_the_plain_one_in_training(border, settings):
 
 
 KINDS = [(TCNN, 22, 3, {}), (TCNN, 18, 20, {"limbs": LIMBS}), (TCN, 5, 2, SLOW)]
-KINDS += [(TCN, 2, 3, {}), (TCN, 4, 4, LIVE), (TCN, 3, 3, SLOW)]
+KINDS += [(TCN, 2, 3, {}), (TCN, 5, 2, LIVE), (TCN, 4, 4, LIVE), (TCN, 3, 3, SLOW)]
 
 
 @pytest.mark.parametrize(("kind", "window", "stride", "settings"), KINDS)
