@@ -26,7 +26,7 @@ class _Command(NamedTuple):
 
 class _PathParser(flags.ArgumentParser):
     def parse(self, argument: str) -> Path:
-        return Path(argument)
+        return Path(argument).expanduser()  # A shell leaves the tilde in `--flag=~/x`.
 
 
 _TEXT: flags.ArgumentParser[str] = flags.ArgumentParser()
@@ -38,7 +38,7 @@ _TRAINING = {
     "config": _Flag(
         _TEXT, "a preset, such as tcn, or a file; --config.FIELD=VALUE sets a field", required=True
     ),
-    "data": _Flag(_PATH, f"{_DATA}; without it, LARa is downloaded"),
+    "data": _Flag(_PATH, f"{_DATA}; a new run without it downloads LARa"),
     "workdir": _Flag(_TEXT, "a folder or gs://bucket/run; by default runs/ and the config's name"),
 }
 _SEARCHING = {

@@ -100,7 +100,7 @@ def label_windows(
         return totals[ends[1]] - totals[ends[0]]
 
     votes = np.column_stack([count(classes == label, ends) for label in [*range(unlabelled), -1]])
-    votes[count(recording.moments()[rows], ends) > 0, -1] = 0
+    votes[count(recording.answered()[rows], ends) > 0, -1] = 0
     winners, flags = votes.argmax(axis=1).astype(np.int32), recording.attributes[rows]
     if spec.labels == "authors":
         attributes = count(flags, ends) > 0

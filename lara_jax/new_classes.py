@@ -7,7 +7,7 @@ import numpy as np
 
 from lara_jax.decoders.emissions import GDAP
 from lara_jax.decoders.fitted import Decoders
-from lara_jax.decoders.widening import widened
+from lara_jax.decoders.widening import with_new_class
 from lara_jax.memory import Piece
 from lara_jax.model import Model
 from lara_jax.spec import ModelSpec
@@ -56,7 +56,7 @@ def with_class(
     )
     head_start = _head_start(Model.from_arrays(spec, arrays), memory, at)
     spec = dataclasses.replace(spec, head_starts={**spec.head_starts, name.strip(): head_start})
-    return Model.from_arrays(spec, arrays), widened(decoders, spec.codebook, at)
+    return Model.from_arrays(spec, arrays), with_new_class(decoders, spec.codebook, at)
 
 
 def _head_start(model: Model, memory: Sequence[Piece], label: int) -> float:

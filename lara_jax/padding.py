@@ -1,5 +1,6 @@
 """Padding to a few sizes, so that no length of input compiles a program of its own."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 _LIVE, _SHORT, _BLOCK, _LONG = 32, 1280, 2**12, 2**14
 # Models with about as many states share a program too.
 STATES = 4
+_ALIGNMENT = 64
 
 
 def ceil_div(amount: int, size: int) -> int:
@@ -26,6 +28,13 @@ def widened(values: np.ndarray, multiples: Sequence[int], fill: float) -> np.nda
     """With each axis filled up to a multiple of its number."""
     margins = [(0, -size % each) for size, each in zip(values.shape, multiples, strict=True)]
     return np.pad(values, margins, constant_values=fill)
+
+
+def aligned_zeros(shape: tuple[int, int], dtype: np.typing.DTypeLike = np.float32) -> np.ndarray:
+    """On a boundary at which JAX's CPU back end takes them over without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def by_blocks(kernel: Callable[..., Any], *columns: np.ndarray) -> np.ndarray:

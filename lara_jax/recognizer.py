@@ -63,7 +63,7 @@ class Recognizer:
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Writes a workdir, into a new or empty directory or over what `save` wrote before."""
         workdir = Workdir(directory)
-        if not workdir.has_run or workdir.checkpoints.exists():
+        if not workdir.has_run or workdir.checkpoints.exists() or workdir.history_file.exists():
             workdir.check_new()
         with workdir.locked():
             workdir.write_decoders(self.decoders, workdir.write_model(self.model))

@@ -107,9 +107,12 @@ def test_following_csv_rows(recognizer, recording):
     ]
 
 
+@pytest.mark.parametrize("stepped", ["qda+steps", "nethmm"])
 @pytest.mark.parametrize("first_step", [None, 0, 300])
-def test_the_defaults_equal_offline_whenever_steps_begin(recognizer, recording, first_step):
-    decoders = dataclasses.replace(recognizer.decoders, live={"defaults": ["nethmm", "qda+steps"]})
+def test_the_defaults_equal_offline_whenever_steps_begin(
+    recognizer, recording, first_step, stepped
+):
+    decoders = dataclasses.replace(recognizer.decoders, live={"defaults": ["nethmm", stepped]})
     recognizer = dataclasses.replace(recognizer, decoders=decoders)
     stream, steps = recognizer.stream(), None
     if first_step is not None:

@@ -11,7 +11,7 @@ from tfds_lara import missed_work
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import listing, positions
 from tfds_lara.recording import MODEL, OTHER, Recording, match_columns
-from tfds_lara.summary import Summary, mostly_answers
+from tfds_lara.summary import Summary, labelled_classes, mostly_answers
 
 # A blank is unchecked if it takes this much of its recording, or less and is long for a segment.
 _MUCH, _LESS, _LONG = 0.4, 0.2, 6
@@ -85,8 +85,7 @@ def _among_answers(dataset: Dataset, used: Sequence[Summary]) -> Reading:
         s.frames for s in dense
     ):
         return Reading(_painted(dataset, others), True)
-    named = [name for s in used for name, frames in s.class_frames.items() if frames]
-    return Reading(dataset, positions([OTHER], named)[0] >= 0)
+    return Reading(dataset, positions([OTHER], labelled_classes(used))[0] >= 0)
 
 
 def _sort_blanks(

@@ -21,7 +21,7 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.reading import read_for_dataset
 from tfds_lara.recording import Recording
-from tfds_lara.splits import deal
+from tfds_lara.splits import deal_entries
 from tfds_lara.summary import summarise
 
 _ARRAY_RECORD, _TFRECORD = tfds.core.FileFormat.ARRAY_RECORD, tfds.core.FileFormat.TFRECORD
@@ -125,14 +125,8 @@ class Lara(dataset_builder.FileReaderBuilder):
         if catalog.problems:
             raise InputError("\n".join(catalog.problems))
         entries = catalog.entries
-        dealt = (
-            {}
-            if entries[0].split
-            else deal((e.subject or e.name for e in entries), self._split_seed)
-        )
-        by_split = {
-            s: [e for e in entries if (e.split or dealt[e.subject or e.name]) == s] for s in SPLITS
-        }
+        dealt = deal_entries(entries, self._split_seed)
+        by_split = {s: [e for e in entries if (e.split or dealt[e.person]) == s] for s in SPLITS}
         return dealt, [
             shard for split, own in by_split.items() for shard in shards.group(own, split)
         ]

@@ -57,6 +57,10 @@ class Entry:
     def __str__(self) -> str:
         return str(self.signals[0]).rpartition("/")[0] if self.is_folder else str(self.signals[0])
 
+    @property
+    def person(self) -> str:
+        return self.subject or self.name
+
     def beside(self, role: str) -> File | None:
         """Its file of `labels`, of `steps` or of another role."""
         if name := getattr(self.settings, f"{role}_file", None):
@@ -129,7 +133,10 @@ def scan(source: Path, preferred: str = "mocap") -> Catalog:
     if not found and not problems:
         raise InputError(f"{source} has no {INDEX} and no LARa files such as L01_S01_R01.csv")
     if len(found) > 1 and preferred not in found:
-        raise InputError(f"{source} holds {listing(list(found))}: choose with --config.modality")
+        raise InputError(
+            f"{source} holds {listing(list(found))}: choose with --config.modality, or for check "
+            "with --modality"
+        )
     kind = preferred if preferred in found else next(iter(found), preferred)
     entries = [entry for _, entry in sorted(found.get(kind, {}).items())]
     return Catalog(kind, tuple(entries), tuple(problems), simulated)

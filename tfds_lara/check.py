@@ -13,14 +13,22 @@ from tfds_lara.errors import InputError
 from tfds_lara.names import aligned, listing, value_key, vocabulary
 from tfds_lara.reading import read_entry, read_for_dataset
 from tfds_lara.recording import Recording
-from tfds_lara.splits import deal, describe_splits, for_training
-from tfds_lara.summary import Summary, attribute_names, disagreements, likely_slips, summarise
+from tfds_lara.splits import deal_entries, describe_splits, for_training
+from tfds_lara.summary import (
+    Summary,
+    attribute_names,
+    disagreements,
+    labelled_classes,
+    likely_slips,
+    summarise,
+)
+
+_SEED = 0
 
 
 def check(
     source: Path,
     modality: str = "mocap",
-    split_seed: int = 0,
     look: Callable[[Recording], object] = id,
 ) -> tuple[list[str], list[str]]:
     """Returns lines that describe the source, and the problems that would stop training.
@@ -33,7 +41,7 @@ def check(
         list(catalog.problems),
         dict[tuple[str, ...], list[str]](),
     )
-    dealt = deal((entry.subject or entry.name for entry in catalog.entries), split_seed)
+    dealt = deal_entries(catalog.entries, _SEED)
     for entry in tqdm(catalog.entries, "reading", unit=" recordings", disable=None):
         try:
             recording = read_entry(entry, told=(told := list[str]()))
@@ -59,9 +67,9 @@ def check(
             dataset = Dataset(
                 tuple(summaries), lambda name: read_for_dataset(entries[name]), dealt=ours
             )
-            dataset = for_training(dataset, split_seed)
+            dataset = for_training(dataset, _SEED)
             summaries, between = list(dataset.summaries), with_other(dataset).lines
-            lines += [f"dealt into splits with seed {split_seed}"] * ours
+            lines += [f"dealt into splits with seed {_SEED}"] * ours
         except InputError as error:
             problems += str(error).splitlines()
     lines += [f"channels ({len(summaries[0].channels)}): {listing(summaries[0].channels)}"]
@@ -113,7 +121,7 @@ def _warnings(summaries: Sequence[Summary], catalog: Catalog) -> Iterable[str]:
         yield from (f"{summary.name}: {note}" for note in summary.notes)
     yield from likely_slips(summaries)
     trained = _frames_by_name(summaries, "class", "train")
-    present = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
+    present = vocabulary(labelled_classes(summaries))
     if untrained := [name for name in present if not trained[value_key(name)]]:
         yield f"no training frames, so never predicted: {listing(untrained)}"
     if catalog.kind == OWN_RECORDINGS and catalog.unused:

@@ -105,7 +105,7 @@ class Recording:
         known = np.asarray(self.with_classes().classes) >= 0
         return known if self.origins is None else known & (self.origins != MODEL)
 
-    def moments(self) -> Bool[np.ndarray, " time"]:
+    def answered(self) -> Bool[np.ndarray, " time"]:
         """The frames that a person labelled alone: they answer "what is happening now?"."""
         known = np.pad(self.by_person(), 1)
         return known[1:-1] & ~known[:-2] & ~known[2:]

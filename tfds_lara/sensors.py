@@ -12,7 +12,6 @@ from tfds_lara.errors import InputError
 from tfds_lara.grid import Stretch, regrid
 from tfds_lara.names import column_key
 from tfds_lara.recording import Recording
-from tfds_lara.regridder import resampling
 from tfds_lara.settings import Settings
 from tfds_lara.spill import assembled
 
@@ -122,7 +121,7 @@ def _runs(
         raise InputError(
             f"the clock of {stem} cannot be compared with the other sensors': {advice}"
         )
-    faster, runs = resampling(sensor.rate_hz, rate_hz) < 0.8, []
+    faster, runs = rate_hz < 0.8 * sensor.rate_hz, []
     for stretch in regrid(sensor, sensor.channels, rate_hz if faster else None).stretches:
         times = np.interp(stretch.positions, np.arange(len(own.seconds)), own.seconds) + shift
         line = np.linspace(times[0], times[-1], len(times))

@@ -48,7 +48,7 @@ def _one_of(**choices: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Each field is a column; docs/data.md explains them.
+    """Each field is a column; docs/formats.md explains them.
 
     Attributes:
       sensors: for a folder of sensors, the fields that were given as `STEM=value`, by stem.

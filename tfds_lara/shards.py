@@ -30,7 +30,8 @@ def group(entries: Sequence[Entry], split: str) -> Iterator[Shard]:
         if stop == len(entries) or zlib.crc32(entry.name.encode()) < chance * 2**32:
             own, start = tuple(entries[start:stop]), stop
             facts = [(e.name, e.subject, e.settings, [f.stamp for f in e.files()]) for e in own]
-            yield Shard(split, own, digest(repr((READER, split == "train", facts))))
+            has_all_labels = split == "train" or not entry.split
+            yield Shard(split, own, digest(repr((READER, has_all_labels, facts))))
 
 
 def digest(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tfds_lara.catalog import SPLITS
+from tfds_lara.catalog import SPLITS, Entry
 from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.identity import Index
@@ -30,6 +30,11 @@ def deal(
         return dict.fromkeys(order, "test")
     splits = [split for split in held_out for _ in range(max(1, round(len(order) * _HELD_OUT)))]
     return dict(zip(order, splits + ["train"] * len(order), strict=False))
+
+
+def deal_entries(entries: Sequence[Entry], seed: int) -> dict[str, str]:
+    """Each person's split, unless the entries name their own."""
+    return deal((entry.person for entry in entries if not entry.split), seed)
 
 
 def for_training(dataset: Dataset, seed: int) -> Dataset:
@@ -174,7 +179,7 @@ def _cut(
     recordings: Sequence[Recording], held_out: Sequence[str], rounds: int
 ) -> Iterable[tuple[Recording, str, str]]:
     """The parts of one person's recordings, each with its split and its recording's name."""
-    truths = [one.by_person() & ~one.moments() for one in recordings]
+    truths = [one.by_person() & ~one.answered() for one in recordings]
     total, before, splits = (
         max(sum(int(truth.sum()) for truth in truths), 1),
         0,

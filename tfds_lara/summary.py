@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import hashlib
 import math
 import statistics
 import zlib
@@ -17,6 +16,7 @@ from tfds_lara.grid import regrid
 from tfds_lara.identity import fingerprint
 from tfds_lara.names import listing, value_key
 from tfds_lara.recording import CORRECTED, PERSON, Recording, match_columns
+from tfds_lara.shards import digest
 
 _LITTLE, _SLIPS = 0.1, 2
 
@@ -76,7 +76,7 @@ class Summary:
             [*map(value_key, names)],
             *filter(None, [self.between_labels]),
         )
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        return digest(repr(facts))
 
     @property
     def person(self) -> str:
@@ -134,7 +134,7 @@ def _all_label_facts(recording: Recording) -> dict[str, Any]:
     changes = np.union1d(np.flatnonzero((labels[1:] != labels[:-1]).any(axis=1)) + 1, turns)
     codes, whose = labels[changes][classes[changes] >= 0], origins[changes][classes[changes] >= 0]
     codes[whose == CORRECTED, 0] = -1 - codes[whose == CORRECTED, 0]
-    checked, moments = recording.by_person(), int(recording.moments().sum())
+    checked, moments = recording.by_person(), int(recording.answered().sum())
     own_runs = (np.diff(np.where(checked, classes, -1), prepend=-1) != 0) & checked
     return label_facts(recording) | {
         "codes": np.unique(codes[whose == PERSON], axis=0).tolist(),
@@ -166,6 +166,11 @@ def usual_rate(summaries: Sequence[Summary]) -> float | None:
 def attribute_names(summaries: Sequence[Summary]) -> Sequence[str]:
     """Labels without attributes may stand beside those with."""
     return next((s.attribute_names for s in summaries if s.attribute_names), [])
+
+
+def labelled_classes(summaries: Sequence[Summary]) -> list[str]:
+    """Those that have frames, as often as there are recordings with them."""
+    return [name for s in summaries for name, frames in s.class_frames.items() if frames]
 
 
 def mostly_answers(summaries: Sequence[Summary]) -> bool:

@@ -16,7 +16,7 @@ _GAPS = (1, 3, 9, 27)
 FEATURES_A_SIGNAL = 7 * len(_GAPS) - 1
 
 _BLOCKS_AT_ONCE, _SAMPLED = 2048, 8000
-_BOUND, _STILL, _LEAST_SMALL = 8.0, 1e-5, 1e-3
+_BOUND, _STILL, _LEAST_SMALL, _TAILS = 8.0, 1e-5, 1e-3, 1e-3
 
 Series = Float[np.ndarray, "blocks signals"]
 
@@ -55,7 +55,7 @@ class Units(NamedTuple):
             np.concatenate(parts)
             for parts in zip(*(_sample(one, every) for one in stretches), strict=True)
         )
-        means = means.clip(*np.quantile(means, [0.001, 0.999], axis=0, method="nearest"))
+        means = drawn_in(means)
         scale = np.where(np.ptp(means, axis=0) > 0, means.std(axis=0), np.float32(1))
         small = (lower_quartiles(one / scale).astype(np.float32) for one in (drifts, movements))
         return cls(means.mean(axis=0), scale, *small)
@@ -80,6 +80,14 @@ def describe(
         features += [np.log1p(movement[at]), np.log1p(np.sqrt(variance[at]) / units.drift)]
         features += [_compressed((finer[at] - level[at]) / units.drift)] * (gap > 1)
     return np.hstack(features)
+
+
+def drawn_in(values: Series) -> Series:
+    """Clipped to all but the tails. A signal that moves only there is left as it is."""
+    if not values.size:
+        return values
+    low, high = np.quantile(values, [_TAILS, 1 - _TAILS], axis=0, method="nearest")
+    return np.where(low < high, values.clip(low, high), values)
 
 
 def lower_quartiles(amounts: Series) -> Float[np.ndarray, " signals"]:

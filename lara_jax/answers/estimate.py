@@ -8,7 +8,7 @@ from jaxtyping import Bool
 from lara_jax.answers.teacher import Teacher
 from lara_jax.study.estimate import TAIL
 
-UNKNOWN = [0.5, 0.0, 1.0]
+NO_ESTIMATE = [0.5, 0.0, 1.0]
 
 _FOLDS, _TREES, _LEAST_DRAWN, _LEAST_LABELS = 5, 40, 4, 10
 # The answered classes take at least this share of the time, if the answers are a fair sample.
@@ -22,7 +22,7 @@ def estimate_accuracy(
 
     Those are the `drawn` answers: the chosen ones are the hardest, and would say far too little.
     Where hardly any were drawn, the person chose, and all answers in their `own` recordings count.
-    Too few, or those of a few classes alone, give `UNKNOWN`.
+    Too few, or those of a few classes alone, give `NO_ESTIMATE`.
     """
     from scipy.special import betaincinv  # Slow to import.
 
@@ -31,7 +31,7 @@ def estimate_accuracy(
         tried = np.flatnonzero((own & teacher.moments.answered)[rows])
         covered = np.isin(teacher.log_probs[own].argmax(axis=1), truth[tried]).mean()
         if len(tried) < _LEAST_LABELS or len(np.unique(truth[tried])) < 2 or covered < _COVERED:
-            return UNKNOWN
+            return NO_ESTIMATE
     right = 0
     for fold in (tried[first::_FOLDS] for first in range(min(_FOLDS, len(tried)))):
         right += int((teacher.without(fold, _TREES).argmax(axis=1) == truth[fold]).sum())
@@ -39,7 +39,7 @@ def estimate_accuracy(
 
 
 def describe_estimate(estimate: Sequence[float]) -> str:
-    if list(estimate) == UNKNOWN:
+    if list(estimate) == NO_ESTIMATE:
         return "the answers are too few, or no fair sample, to estimate the accuracy from"
     value, low, high = estimate
     return f"by the answers, the accuracy is about {value:.2f} (95 %: {low:.2f} to {high:.2f})"

@@ -128,7 +128,7 @@ def _labelled(
     class_names: Sequence[str],
 ) -> Iterator[tuple[Int[np.ndarray, " moments"], dict[str, Any]]]:
     """The blocks and the fields of each stretch's moments."""
-    checked, answered = recording.by_person(), recording.moments()
+    checked, answered = recording.by_person(), recording.answered()
     starts, ends, kinds = metrics.runs(np.where(checked, recording.with_classes().classes, -1))
     for stretch in stretches:
         middles = stretch.nearest_rows()[length // 2 :: length][: len(stretch) // length]

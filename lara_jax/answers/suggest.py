@@ -20,7 +20,7 @@ from tfds_lara.errors import InputError
 from tfds_lara.names import vocabulary
 from tfds_lara.recording import Recording
 from tfds_lara.splits import for_training, not_tested
-from tfds_lara.summary import Summary
+from tfds_lara.summary import Summary, labelled_classes
 
 _MOST_MOMENTS, _MANY_ANSWERS = 24_000, 300
 
@@ -52,7 +52,7 @@ def suggest(
     dataset = dataset.moved(dict.fromkeys(own, "train"))
     taught = with_memory(dataset, recognizer.memory) if recognizer else dataset
     summaries = [s for s in taught.summaries if s.name in own or s.rehearsals]
-    names = [name for s in summaries for name, frames in s.class_frames.items() if frames]
+    names = labelled_classes(summaries)
     recognizer = adviser(recognizer, summaries)
     classes = vocabulary([*names, *(recognizer.class_names if recognizer else ())])
     model = recognizer.model if recognizer else None

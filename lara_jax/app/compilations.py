@@ -25,7 +25,7 @@ def keep_compilations() -> None:
     cache = cache_home() / "lara-jax"
     jax.config.update("jax_compilation_cache_dir", str(cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    prune(cache)
+    prune(cache, MOST_BYTES)
     show = warnings.showwarning
 
     def mend(message: Warning | str, *arguments: Any) -> None:
@@ -39,10 +39,10 @@ def keep_compilations() -> None:
     warnings.showwarning = mend  # type: ignore[assignment]
 
 
-def prune(cache: Path, most_bytes: int | None = None) -> None:
-    """Deletes the files that were used longest ago, by default down to `MOST_BYTES`."""
+def prune(cache: Path, most_bytes: int) -> None:
+    """Deletes the files that were used longest ago."""
     with contextlib.suppress(OSError):  # There is no cache yet, or another command prunes it too.
         entries, total = [(path.stat(), path) for path in cache.iterdir()], 0
         for stat, path in sorted(entries, key=lambda entry: -entry[0].st_atime):
-            if (total := total + stat.st_size) > (most_bytes or MOST_BYTES):
+            if (total := total + stat.st_size) > most_bytes:
                 path.unlink()

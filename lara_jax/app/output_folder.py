@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 class OutputFolder:
     """Keeps a journal of what it writes, and of which input each file is about.
 
-    A file that someone else wrote or changed is never touched. One of ours that is about other
+    A file that someone else wrote or changed is never overwritten. One of ours that is about other
     input is not replaced but moved, into `earlier/1`, `earlier/2` and so on.
     """
 

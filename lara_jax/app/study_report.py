@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ from tfds_lara.errors import InputError
 from tfds_lara.files import File
 from tfds_lara.names import column_key, listing, positions, value_key, vocabulary
 from tfds_lara.recording import OTHER
+from tfds_lara.shards import digest
 from tfds_lara.tables import read_header, read_table
 
 _MOST_NOTES = 20
@@ -73,7 +73,7 @@ def write_study(
 ) -> list[str]:
     """Returns what went wrong. `recordings` are by a digest of their name and frames."""
     labelled, spec, problems = list(recordings.values()), recognizer.model.spec, []
-    subject = hashlib.sha256(repr(sorted(recordings)).encode()).hexdigest()[:16]
+    subject = digest(repr(sorted(recordings)))
     try:
         answers, asked = spot_check_file.exchange(folder, labelled, subject, wishes.spot_checks)
     except InputError as error:

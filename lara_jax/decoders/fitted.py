@@ -106,9 +106,8 @@ class Decoders:
         A stream cannot know whether steps will come, so it changes defaults at the first report.
         """
         reported = steps.any(axis=1) if steps.ndim == 2 else steps >= 0
-        first = int(reported.argmax())
-        if name or not (causal and first):
-            tuned = self.for_streams() if causal else self
+        first, tuned = int(reported.argmax()), self.for_streams() if causal else self
+        if name or not (causal and first) or len(set(tuned.defaults)) == 1:
             return tuned[name or tuned.defaults[bool(reported.any())]].decode(
                 windows, steps, step_error, causal
             )

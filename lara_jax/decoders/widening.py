@@ -16,7 +16,7 @@ from lara_jax.decoders.table import CLASSIFIERS, DESIGNS
 from lara_jax.kernels import Gaussians
 
 
-def widened(decoders: Decoders, codebook: Codebook, at: int) -> Decoders:
+def with_new_class(decoders: Decoders, codebook: Codebook, at: int) -> Decoders:
     """For a codebook with a new class at this place. The paper's plain decoders cannot, and go."""
     classifiers = {
         name: _classifier(one, codebook, at)

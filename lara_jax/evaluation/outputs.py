@@ -22,6 +22,7 @@ from tfds_lara.between_labels import passed_over
 from tfds_lara.dataset import Dataset
 from tfds_lara.names import positions, translate, vocabulary
 from tfds_lara.recording import Recording
+from tfds_lara.summary import labelled_classes
 
 UNKNOWN_STEP = -2
 # The class of frames that a person looked at and gave none. Other frames without one have -1.
@@ -99,7 +100,7 @@ def run_split(
 ) -> Outputs | None:
     """None if the split has no window. If `causal`, it is screened as a stream is."""
     spec, summaries = model.spec, dataset.split(split)
-    found = vocabulary(name for s in summaries for name, n in s.class_frames.items() if n)
+    found = vocabulary(labelled_classes(summaries))
     names = [*spec.class_names, *(n for n in found if positions([n], spec.class_names)[0] < 0)]
     notes = [f"{summary.name}: {note}" for summary in summaries for note in summary.notes]
     parts, labels, truths, unknown, offset = [], [], [], [], 0

@@ -26,6 +26,7 @@ class Exported(Encoder):
         try:
             self.width, before, after, self.live_size, *sizes = arrays["exported/sizes"].tolist()
             self.context, self.chunk_sizes = (before, after), tuple(sizes)
+            self.grain = int(arrays.get("exported/grain", 1))
             self.programs = tuple(
                 arrays[f"exported/{size}"].tobytes() for size in (self.live_size, *sizes)
             )
@@ -67,7 +68,7 @@ def exported_arrays(encoder: Encoder, channels: int) -> dict[str, np.ndarray]:
             return nnx.merge(graph, own)(frames, stretches)
 
     def program(windows: int) -> bytes:
-        shape = (1, encoder.span(sum(encoder.context) + windows))
+        shape = (1, encoder.span(sum(encoder.context) + encoder.grain - 1 + windows))
         inputs = (
             jax.ShapeDtypeStruct((*shape, channels), jnp.float32),
             jax.ShapeDtypeStruct(shape, jnp.int32),
@@ -80,6 +81,7 @@ def exported_arrays(encoder: Encoder, channels: int) -> dict[str, np.ndarray]:
     arrays = {
         f"exported/{n}": np.frombuffer(p, np.uint8) for n, p in zip(sizes, programs, strict=True)
     }
+    arrays["exported/grain"] = np.array(encoder.grain)
     return arrays | {"exported/sizes": np.array([encoder.width, *encoder.context, *sizes])}
 
 

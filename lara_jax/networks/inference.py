@@ -9,7 +9,7 @@ import numpy as np
 
 from lara_jax.networks import Encoder, Network, cpu
 from lara_jax.networks.base import Logits
-from lara_jax.padding import ceil_div
+from lara_jax.padding import aligned_zeros, ceil_div
 from lara_jax.shapes import Array, Float
 
 HostLogits = dict[str, np.ndarray]
@@ -18,7 +18,7 @@ HostLogits = dict[str, np.ndarray]
 # One chunk is prepared while the other is computed. On a CPU, two chunks side by side also keep
 # the cores busier than one that they share.
 _WORKERS = concurrent.futures.ThreadPoolExecutor(2)
-_IN_CACHE, _ALIGNMENT = 1024, 64
+_IN_CACHE = 1024
 
 
 @runtime_checkable
@@ -48,7 +48,7 @@ def infer(
     def compute(chunk: _Chunk) -> HostLogits:
         length = encoder.span(chunk.size)
         values = [piece.stretch[piece.frames] for piece in chunk.pieces.values()]
-        frames = _shared_zeros(length, scale(values[0][:1]))
+        frames = aligned_zeros((length, values[0].shape[1]), scale(values[0][:1]).dtype)
         numbers, kept = np.full(length, -1, np.int32), np.zeros(chunk.size, bool)
         for (first, piece), own in zip(chunk.pieces.items(), values, strict=True):
             rows = slice(first * encoder.stride, first * encoder.stride + len(own))
@@ -116,12 +116,6 @@ def _packed(encoder: Encoder, pieces: Iterable[_Piece]) -> list[_Chunk]:
     if len(chunks) == 1 and first <= encoder.short_size < chunks[0].size:
         return [chunks[0]._replace(size=encoder.short_size)]
     return chunks
-
-
-def _shared_zeros(rows: int, like: np.ndarray) -> np.ndarray:
-    """So aligned that JAX's CPU back end takes the array without a copy."""
-    memory = np.zeros((size := rows * like[0].nbytes) + _ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % _ALIGNMENT :][:size].view(like.dtype).reshape(rows, -1)
 
 
 @jax.jit

@@ -35,7 +35,7 @@ class Own(Encoder):
             )
             if isinstance(module, Encoder):
                 self.context, self.chunk_sizes = module.context, module.chunk_sizes
-                self.live_size = module.live_size
+                self.live_size, self.grain = module.live_size, module.grain
             frames = jnp.zeros((1, self.span(7), channels), jnp.float32)
             self.width = nnx.eval_shape(lambda own: own(frames), nnx.clone(self)).shape[-1]
         except Exception as error:  # It is the user's code that failed.

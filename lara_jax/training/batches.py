@@ -12,6 +12,7 @@ from jaxtyping import Int
 from ml_collections import ConfigDict
 
 from lara_jax.labels import align, target_windows
+from lara_jax.padding import aligned_zeros
 from lara_jax.spec import ModelSpec
 from lara_jax.training.guesses import Classes, with_guesses
 from lara_jax.training.plan import run_length, taught
@@ -160,10 +161,3 @@ class Batches:
             )
         pool = Pool(frames, stretches, classes, attributes, np.array(max(end, 1), np.int32))
         return _Loaded(pool, starts if len(starts) else np.zeros(1, np.int32))
-
-
-def aligned_zeros(shape: tuple[int, int]) -> np.ndarray:
-    """Float32 zeros on a 64-byte boundary, which JAX's CPU back end takes over without a copy."""
-    size = math.prod(shape)
-    spare = np.zeros(size + 16, np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size].reshape(shape)

@@ -12,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lara_jax import config as configs
-from lara_jax.answers.estimate import UNKNOWN
+from lara_jax.answers.estimate import NO_ESTIMATE
 from lara_jax.decoders.fitted import Decoders
 from lara_jax.memory import Piece, remember, with_memory
 from lara_jax.model import Model
@@ -31,7 +31,7 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.names import listing, positions
 from tfds_lara.recording import match_columns
 from tfds_lara.splits import describe_splits, splits_by_person
-from tfds_lara.summary import Summary, likely_slips, mostly_answers
+from tfds_lara.summary import Summary, labelled_classes, likely_slips, mostly_answers
 
 _SHARE_WITH_INIT = 1 / 3
 _log = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ class Course:
         if not self.estimate:
             return decoders_for(model, self.dataset, allowed)
         decoders = decoders_from_answers(model, self.dataset, self.estimate, allowed)
-        if self.estimate != UNKNOWN:
+        if self.estimate != NO_ESTIMATE:
             return decoders
         earlier = self.init.decoders.calibrations if self.init else {}
         return dataclasses.replace(decoders, calibrations=earlier)
@@ -136,8 +136,7 @@ def _kept_classes(init: Recognizer, dataset: Dataset) -> list[str]:
     names, untrained = np.array(init.class_names, object), ~init.model.spec.codebook.trained
 
     def labelled(summaries: Sequence[Summary]) -> np.ndarray:
-        named = [name for s in summaries for name, frames in s.class_frames.items() if frames]
-        return positions(names, named) >= 0
+        return positions(names, labelled_classes(summaries)) >= 0
 
     # What is remembered of a test recording is not rehearsed.
     lacking = ~labelled(plan.taught(dataset, final=True))

@@ -70,5 +70,5 @@ def profile_for(spec: ModelSpec, dataset: Dataset) -> Profile | None:
 
 
 def known_steps(dataset: Dataset) -> tuple[str, ...]:
-    used = [*dataset.split("train"), *dataset.split("validation")]
+    used = plan.taught(dataset, final=True)
     return vocabulary(name for s in used for name, frames in s.step_frames.items() if frames)

@@ -31,7 +31,7 @@ from tfds_lara.splits import for_training
 
 _log = logging.getLogger(__name__)
 
-type Watch = Callable[[float], None]
+type OnProgress = Callable[[float], None]
 
 
 def config_for(name: str | None, overrides: Mapping[str, str], init: str | None) -> ConfigDict:
@@ -46,7 +46,7 @@ def train(
     workdir: str | os.PathLike[str],
     data: str | os.PathLike[str] | Dataset | None = None,
     init: str | os.PathLike[str] | None = None,
-    watch: Watch = lambda share: None,
+    watch: OnProgress = lambda share: None,
 ) -> None:
     """Trains a network into `workdir`, or resumes the run that is there, and fits its decoders.
 
@@ -123,7 +123,7 @@ def _open_init(
 
 
 def _train_network(
-    course: Course, directory: Workdir, checkpoint_seconds: float, watch: Watch
+    course: Course, directory: Workdir, checkpoint_seconds: float, watch: OnProgress
 ) -> None:
     checkpoints, first, trainer = (
         Checkpoints(directory.checkpoints),
@@ -171,7 +171,9 @@ def _train_network(
 def _check_same_config(earlier: Run, config: ConfigDict, directory: Workdir) -> None:
     if not earlier.config:
         raise InputError(f"{directory.path} holds an imported network: choose another --workdir")
-    free = {"checkpoint_seconds", "patience"}
+    free = {"checkpoint_seconds"}
+    # Else it decides whether there is a final fit.
+    free |= set() if config.final_fit and config.schedule == "anneal" else {"patience"}
     free |= {"steps", "epochs"} if config.schedule == "constant" else set()
     before, now = configs.flatten(earlier.config), configs.flatten(configs.stored(config))
     changed = [f for f in now if f not in free and before.get(f, now[f]) != now[f]]

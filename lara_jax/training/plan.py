@@ -25,7 +25,7 @@ from tfds_lara.dataset import Dataset
 from tfds_lara.errors import InputError
 from tfds_lara.names import column_key, positions, value_key, vocabulary
 from tfds_lara.recording import OTHER, match_columns
-from tfds_lara.summary import Summary, attribute_names, usual_rate
+from tfds_lara.summary import Summary, attribute_names, labelled_classes, usual_rate
 
 _WINDOWS_A_SECOND = 10
 _LONG_ACTIVITY = 40
@@ -73,7 +73,7 @@ def derive_spec(
         if len(np.unique(codes[:, 1:], axis=0)) == 1:  # Such columns tell no classes apart.
             codes, attributes = codebook.from_labels(training, classes, ()), ()
     heads = {"attributes": codes.shape[1] - 1, "classes": len(classes) + config.spare_outputs}
-    trained = {value_key(name) for s in training for name, n in s.class_frames.items() if n}
+    trained = set(map(value_key, labelled_classes(training)))
     trained |= {value_key(name) for name in kept if earlier and name not in earlier.untrained}
     head_starts = earlier.head_starts.items() if earlier else ()
     return ModelSpec(

@@ -83,7 +83,7 @@ def _painted(
     classes = translate(np.asarray(recording.classes), recording.class_names, class_names)
     guesses = guesses[nearest(frames, np.arange(len(classes)))]
     named = classes != positions([OTHER], class_names)[0]
-    guessed = (guesses >= 0) & ~recording.moments() & ~(recording.by_person() & named)
+    guessed = (guesses >= 0) & ~recording.answered() & ~(recording.by_person() & named)
     origins = PERSON if recording.origins is None else recording.origins
     return dataclasses.replace(
         recording,

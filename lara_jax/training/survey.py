@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from lara_jax import metrics
-from lara_jax.answers.description import lower_quartiles
+from lara_jax.answers.description import drawn_in, lower_quartiles
 from lara_jax.networks.cues import Cues, drifts
 from lara_jax.padding import ceil_div
 from tfds_lara.dataset import Dataset
@@ -23,7 +23,6 @@ IGNORED = 1e18
 BOUND = 8.0
 
 _MOST_RECORDINGS, _MOST_VALUES, _PIECES = 64, 2**22, 8
-_TAILS = 0.001
 
 Scaling = tuple[Float[np.ndarray, " channels"], Float[np.ndarray, " channels"]]
 """Each channel's offset and scale."""
@@ -70,7 +69,7 @@ def draw_sample(
 
 def robust_scaling(sample: Sample) -> Scaling:
     """The mean and deviation, with the outermost thousandths of the values drawn in."""
-    values = _drawn_in(np.concatenate(sample.pieces))
+    values = drawn_in(np.concatenate(sample.pieces))
     scale = values.std(axis=0, dtype=float)
     return values.mean(axis=0, dtype=float), np.where(np.ptp(values, axis=0) > 0, scale, IGNORED)
 
@@ -101,7 +100,7 @@ def fit_cues(sample: Sample, scaling: Scaling, vectors: np.ndarray, stride: int)
     stretch[vectors] = np.where(scale == IGNORED, 0, scale)[vectors]
     lengths = np.linalg.norm(((frames - zero) * stretch)[:, vectors], axis=-1)
     # A vector of one length throughout, as a unit vector, would show only its rounding.
-    units = np.maximum(_drawn_in(lengths).std(axis=0), 0.01 * lengths.mean(axis=0)) + 1e-30
+    units = np.maximum(drawn_in(lengths).std(axis=0), 0.01 * lengths.mean(axis=0)) + 1e-30
     stretch[vectors] /= units[:, None]
     usual = lengths.mean(axis=0) / units
     signals = np.hstack([frames, lengths / units - usual], dtype=np.float32)
@@ -124,11 +123,3 @@ def _spread(windows: int, share: float, stride: int) -> Iterator[slice]:
     for number in range(count * bool(windows)):
         first = (2 * number + 1) * windows // (2 * count) - ceil_div(wanted // count, 2)
         yield slice(max(first, 0) * stride, (max(first, 0) + wanted // count) * stride)
-
-
-def _drawn_in(values: Float[np.ndarray, "time columns"]) -> Float[np.ndarray, "time columns"]:
-    """A column that moves only in its tails is left as it is."""
-    if not values.size:
-        return values
-    low, high = np.quantile(values, [_TAILS, 1 - _TAILS], axis=0, method="nearest")
-    return np.where(low < high, values.clip(low, high), values)

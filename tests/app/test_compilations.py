@@ -18,10 +18,9 @@ def test_a_cut_off_entry_is_mended_once(tmp_path, monkeypatch):
     assert entry.stat().st_size > 50
 
 
-def test_the_programs_used_longest_ago_go(tmp_path, monkeypatch):
-    monkeypatch.setattr(compilations, "MOST_BYTES", 25)
+def test_the_programs_used_longest_ago_go(tmp_path):
     for used, name in enumerate("abc"):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (used, 9))
-    compilations.prune(tmp_path)
+    compilations.prune(tmp_path, 25)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "c"]

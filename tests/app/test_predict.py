@@ -166,3 +166,9 @@ def test_a_folder_of_sensors_is_known_without_one_and_takes_no_results(trained, 
     write_rows(tmp_path / "recordings.csv", [("recording",), ("shift",)])
     with refused("would count as its sensors"):
         predict_files(Recognizer.load(trained), [shift], shift)
+
+
+def test_a_tilde_in_a_flag_is_the_home_folder(trained, folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert main(["predict", f"--workdir={trained}", "--out=~/study", str(folder / "r5.csv")]) == 0
+    assert (tmp_path / "study" / "report.html").exists()

@@ -299,6 +299,27 @@ def test_a_scanners_log_marks_steps_and_cycles(tmp_path):
     assert recording.steps[[99, 100, 150, 400]].tolist() == [-1, 0, 1, 2]
 
 
+def test_cycles_come_from_a_tier_and_steps_in_frames_may_overhang(tmp_path):
+    (tmp_path / "a_steps.csv").write_text("start_frame,end_frame,step\n100,9000,pack\n")
+    recording = read(tmp_path, timed(INDEX / 50), ELAN, "_cycles.eaf", cycle_column="two")
+    assert recording.cycle_starts.tolist() == [100]
+    assert recording.steps[[99, 100, -1]].tolist() == [-1, 0, 0]
+
+
+def test_a_sensor_may_be_hundreds_of_times_slower_than_another(tmp_path):
+    (tmp_path / "a").mkdir()
+    write_rows(tmp_path / "a" / "imu.csv", timed(1.7e9 + INDEX / 200))
+    write_rows(tmp_path / "a" / "air.csv", [("time_s", "p"), *((1.7e9 + n, n) for n in range(4))])
+    recording = read_recording(tmp_path / "a")
+    found = recording.frames[:, recording.channels.index("air_p")]
+    np.testing.assert_allclose(found[:600], INDEX / 200, atol=0.011)  # A hundredth of a tick snaps.
+
+
+def test_a_file_without_a_header_may_start_with_an_empty_column(tmp_path):
+    recording = read(tmp_path, [("", *row) for row in NOISE], rate_hz=50)
+    np.testing.assert_allclose(recording.frames, NOISE, atol=1e-6)
+
+
 def write_sensors(folder, date, late=0):
     """Sine waves of the true time, at 50 Hz with a gap, and at 200 Hz from two seconds later."""
     folder.mkdir()

@@ -13,6 +13,9 @@ from flax import nnx
 import lara_jax
 from lara_jax.app.evaluate import evaluate
 from lara_jax.networks import TCN, Network, exported
+from lara_jax.networks.inference import infer
+from lara_jax.networks.own import Own
+from lara_jax.networks.weights import by_name
 from lara_jax.training import plan
 from lara_jax.training.loop import train
 from lara_jax.training.step import Pool, Recipe, Runs, make_step
@@ -176,6 +179,17 @@ def test_an_own_network_trains_resumes_streams_and_loads_without_its_code(
     np.testing.assert_array_equal(
         lara_jax.Recognizer.load(tmp_path / "again").logits(frames), loaded.logits(frames)
     )
+
+
+def test_a_stored_encoder_that_pools_gives_the_whole_stretchs_logits():
+    sizes = {"channels": 1, "window": 1, "stride": 1, "rngs": nnx.Rngs(0)}
+    encoder = Own(lambda: TCN(**sizes, width=4, dilations=[1], slow=[1], pool=3), **sizes)
+    network = Network(encoder, {"out": 2}, nnx.Rngs(1))
+    arrays = jax.device_get(by_name(nnx.state(network))) | exported.exported_arrays(encoder, 1)
+    frames = np.random.default_rng(0).normal(size=(5000, 1)).astype("f")
+    whole = nnx.jit(Network.__call__)(network, frames[None])["out"][0]
+    stored = Network(exported.Exported(arrays, 1, 1), {"out": 2}, nnx.Rngs(1))
+    np.testing.assert_allclose(infer(stored, [frames])["out"], whole, atol=1e-4)
 
 
 def test_a_stored_network_that_calls_out_is_refused():

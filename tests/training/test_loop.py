@@ -233,6 +233,18 @@ def test_other_data_and_other_peoples_folders_are_refused(copy, folder, tmp_path
         train(tiny("tcnn_custom", **RUN), data, data)
 
 
+def test_save_keeps_a_trained_model_whose_checkpoints_are_gone(copy):
+    shutil.rmtree(copy / "checkpoints")
+    with pytest.raises(InputError, match="is not empty"):
+        Recognizer.load(copy).save(copy)
+
+
+def test_patience_cannot_turn_a_final_fit_off(trained, tmp_path):
+    workdir = shutil.copytree(trained, tmp_path / "run")
+    with pytest.raises(InputError, match="patience was 0 and is 3"):
+        train(tiny("tcn", patience=3), workdir)
+
+
 def test_presets_load_by_name_and_the_papers_is_the_papers():
     presets = {path.stem: config.load(path.stem) for path in (ROOT / "configs").glob("*.py")}
     paper = presets["tcnn_attr"]

@@ -85,7 +85,7 @@ def add_cycles(
 ) -> Recording:
     """Each event starts a cycle or, with a `cycle_column`, each that changes its value."""
     table, rows = marked.table, intervals.event_rows(marked, recording, settings)
-    if settings.cycle_column:
+    if settings.cycle_column and marked.format == "a table":
         values, _ = _categories(table, table.header.require(settings.cycle_column), limited=False)
         rows = np.append(values, -1)[rows]
     if not len(starts := np.flatnonzero(np.diff(rows)) + 1):

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from tfds_lara import columns
-from tfds_lara.clock import Clock, conversion, is_unix
+from tfds_lara.clock import DAY, Clock, conversion, is_unix
 from tfds_lara.errors import InputError
 from tfds_lara.formats.tools import Marked
 from tfds_lara.header import Header
@@ -82,12 +82,11 @@ def interval_rows(
     if in_frames:
         starts, ends = (table.whole_numbers(column) for column in in_frames)
         slip = _SLIP_SECONDS * (rate_hz or 0)
+        span = (0, np.inf if may_overhang else length + slip)
         # A moment may lie within an interval, as an answer does within a prediction's row.
         for own in (ends - starts == 1, ends - starts != 1):
-            check_intervals(
-                starts[own], ends[own], (0, length + slip), table.rows(own), slip, notes
-            )
-        if (ends > length).any():
+            check_intervals(starts[own], ends[own], span, table.rows(own), slip, notes)
+        if (ends > length).any() and not may_overhang:
             notes.append(f"cut {ends.max() - length} frames of labels past the recording's end")
         if in_time and rate_hz:
             _check_agreement(
@@ -155,7 +154,9 @@ def check_intervals(
     notes: list[str],
 ) -> None:
     """Refuses intervals that run backwards, leave the span, or overlap by `slip` or more."""
-    file, advice = table.header.file, "or does labels_offset in recordings.csv have to shift it?"
+    file, advice = table.header.file, "or are these the frames of another recording?"
+    if starts.dtype.kind == "f":
+        advice = "or does labels_offset in recordings.csv have to shift it?"
     for bad, problem in (
         (ends < starts, "ends before it starts"),
         (starts < span[0], f"starts before the recording does; is that cut off, {advice}"),
@@ -200,7 +201,7 @@ def on_clock(
     read = [read_stamps(table, column) for column in edges]
     stamps, kind = np.stack([clock.seconds for clock in read], axis=1).ravel(), read[0].kind
     if kind == "times of day":
-        stamps = np.unwrap(stamps, period=86400)
+        stamps = np.unwrap(stamps, period=DAY)
         # `00:20` may be twenty minutes past midnight, or twenty seconds into the recording.
         short = all(re.fullmatch(r"\d+:\d\d", cell) for c in edges for cell in table.text(c))
         if short and stamps.max() / 60 <= np.ptp(times) + _OVERHANG_SECONDS < stamps.max():

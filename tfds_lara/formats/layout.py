@@ -148,7 +148,7 @@ def _named(header: Header) -> Header:
     width = max(map(len, header.sample[:1]), default=len(header.names))
     if not header.names:
         cells = header.cells(0)
-        timed = width > 1 and (":" in cells[0] or _is_clock("", cells, first=True))
+        timed = width > 1 and bool(cells) and (":" in cells[0] or _is_clock("", cells, first=True))
         counted = width > 1 and _is_row_number("", cells, first=True)
         leading = ["time"] if timed else ["index"] * counted
         count = max(c + 1 for c in range(width) if header.cells(c)) - len(leading)

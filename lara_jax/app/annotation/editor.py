@@ -69,6 +69,7 @@ class Editor:
             notes.classes = list(dict.fromkeys(map(renamed, names)))
             notes.renamed = {was: renamed(now) for was, now in notes.renamed.items()} | {old: new}
             notes.renamed.pop(new, None)
+            notes.rejected = [(renamed(one[0]), *one[1:]) for one in notes.rejected]
         folder.rescan()
 
     def _check(self, labels: Iterable[Label], attributes: Iterable[str], ruled: bool) -> None:

@@ -73,7 +73,10 @@ def study(
     """Of the predictions, with a person's intervals in their place. Returns the problems."""
     classes = (recognizer := _load(model)).class_names
     if len(set(classes)) < len(classes):
-        raise InputError("the model tells classes apart that were merged since: train first")
+        raise InputError(
+            "the model tells classes apart that were merged since: train first or, if it knows "
+            "the old name from other recordings, add that class again"
+        )
     given = [one for sheet in sheets.values() for one in sheet.labels if _overrules(one)]
     places = positions((one.name for one in given), classes)
     new = vocabulary(one.name for one, at in zip(given, places, strict=True) if at < 0)

@@ -8,7 +8,7 @@ from tfds_lara.catalog import Entry
 from tfds_lara.dataset import Dataset
 from tfds_lara.reading import annotated
 from tfds_lara.recording import Recording
-from tfds_lara.splits import deal
+from tfds_lara.splits import deal_entries
 from tfds_lara.summary import Summary, relabelled, summarise
 
 _SUMMARIES = dict[str, Summary]()
@@ -17,7 +17,7 @@ _SUMMARIES = dict[str, Summary]()
 def mapped_dataset(entries: Sequence[Entry], split_seed: int) -> Dataset:
     """With the splits that `prepare` gives."""
     by_name = {entry.name: entry for entry in entries}
-    dealt = {} if entries[0].split else deal((e.subject or e.name for e in entries), split_seed)
+    dealt = deal_entries(entries, split_seed)
 
     def load(name: str) -> Recording:
         return annotated(
@@ -25,7 +25,7 @@ def mapped_dataset(entries: Sequence[Entry], split_seed: int) -> Dataset:
         ).with_classes()
 
     def summary_of(entry: Entry) -> Summary:
-        recording, split = load(entry.name), entry.split or dealt[entry.subject or entry.name]
+        recording, split = load(entry.name), entry.split or dealt[entry.person]
         if (key := signals_key(entry)) not in _SUMMARIES:
             _SUMMARIES[key] = summarise(recording, split)
         summary, names = relabelled(_SUMMARIES[key], recording), recording.attribute_names

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from lara_jax.answers.estimate import UNKNOWN
+from lara_jax.answers.estimate import NO_ESTIMATE
 from lara_jax.app.annotation.notes import HOME
 from lara_jax.app.annotation.processes import SPAWN, settle
 from lara_jax.spec import ModelSpec
@@ -103,7 +103,9 @@ class Rounds:
         self.spec, run = workdir.read_run()
         self.modality = run.modality
         accuracy = workdir.decoder_notes().get("estimate") or [workdir.model_notes()["accuracy"]]
-        self.history.append(Round(str(workdir.path), accuracy * (accuracy not in (UNKNOWN, [0]))))
+        self.history.append(
+            Round(str(workdir.path), accuracy * (accuracy not in (NO_ESTIMATE, [0])))
+        )
 
 
 def _train(

@@ -23,14 +23,17 @@ def draw(recording: Recording, folder: Path) -> None:
     times = frame_times(recording) if recording.rate_hz else np.arange(length)
     times, firsts = times - times[0], np.unique(np.linspace(0, length - 1, _COLUMNS).astype(int))
     low, high = (extreme.reduceat(recording.frames[:], firsts) for extreme in (np.fmin, np.fmax))
-    lanes = [(recording.classes, recording.class_names), (recording.steps, recording.step_names)]
-    lanes = [lane for lane in lanes if lane[0] is not None]
+    lanes = [
+        ("class", recording.classes, recording.class_names),
+        ("step", recording.steps, recording.step_names),
+    ]
+    lanes = [lane for lane in lanes if lane[1] is not None]
     figure = Figure((16, 1.3 * len(groups) + 3), layout="constrained")
     heights = [1] * len(lanes) + [4] * len(groups)
     rows = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
 
     legend = []
-    for axes, title, (indices, names) in zip(rows, ("class", "step"), lanes, strict=False):
+    for axes, (title, indices, names) in zip(rows, lanes, strict=False):
         colours = [*colormaps["tab20"].colors, *colormaps["tab20b"].colors]  # type: ignore[attr-defined]
         starts, ends, values = metrics.runs(np.asarray(indices))
         for index, name in enumerate(names):
