@@ -18,6 +18,7 @@ _GROUPS: dict[str, list[tuple[Any, ...]]] = {
     ],
     "kernels": [("kernels", "run", size) for size in ("many", "long")],
     "formats": [("commands", "prepare"), ("formats", "read")],
+    "features": [("features", "run", hours) for hours in (1, 10)],
     "commands": [
         *(("formats", name) for name in ("write_shift", "align")),
         *(("commands", name) for name in ("scale", "predict", "decoders", "paper_recipe")),

@@ -32,23 +32,27 @@ Example = tuple[Tensor, Tensor]
 
 
 class Stage(nn.Module):
-    """Keeps the features last, and convolves by multiplying shifted copies."""
+    """With the features last in memory, which is quicker than `Conv1d` and than shifted copies."""
 
     def __init__(self, inputs: int, classes: int) -> None:
         super().__init__()
         self.first, self.last = nn.Linear(inputs, _WIDTH), nn.Linear(_WIDTH, classes)
-        self.dilated = nn.ModuleList(nn.Linear(3 * _WIDTH, _WIDTH) for _ in range(_LAYERS))
+        self.dilated = nn.ModuleList(
+            nn.Conv2d(_WIDTH, _WIDTH, (1, 3), padding=(0, 2**depth), dilation=2**depth)
+            for depth in range(_LAYERS)
+        ).to(memory_format=torch.channels_last)
         self.mixing = nn.ModuleList(nn.Linear(_WIDTH, _WIDTH) for _ in range(_LAYERS))
 
     def forward(self, frames: Tensor) -> Tensor:
         values = self.first(frames)
-        for depth, (dilated, mixing) in enumerate(zip(self.dilated, self.mixing, strict=True)):
-            padded = functional.pad(values, (0, 0, gap := 2**depth, gap))
-            taps = torch.cat([padded[: len(values)], values, padded[2 * gap :]], dim=1)
-            update = mixing(dilated(taps).relu_())
+        for dilated, mixing in zip(self.dilated, self.mixing, strict=True):
+            image = values[None, None].permute(0, 3, 1, 2)
+            update = mixing(dilated(image).relu_().permute(0, 2, 3, 1)[0, 0])
             if self.training:  # Dropout of a half, from random bits.
-                update = update * torch.empty_like(update, dtype=torch.uint8).random_(2).mul_(2)
-            values = values + update
+                kept = torch.empty_like(update, dtype=torch.uint8).random_(2)
+                values = torch.addcmul(values, update, kept, value=2)
+            else:
+                values = values + update
         return self.last(values)
 
 
