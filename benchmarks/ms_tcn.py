@@ -1,4 +1,4 @@
-"""Trains MS-TCN in PyTorch, and then `tcn` until it is as accurate as that ever was.
+"""Trains MS-TCN in PyTorch, and then `tcn` for more and more steps, to see which run is as good.
 
 python -m benchmarks.ms_tcn DATA_ROOT/hugadb
 
@@ -26,7 +26,6 @@ from tfds_lara.names import translate, vocabulary
 
 _STAGES, _LAYERS, _WIDTH = 4, 10, 64
 _RATE, _SMOOTHING, _LARGEST_JUMP = 5e-4, 0.15, 4.0
-_OUR_STEPS = (100, 200, 400, 800, 1600, 3200)
 
 Example = tuple[Tensor, Tensor]
 
@@ -117,14 +116,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--epochs", type=int, default=50)
+    parser.add_argument("--steps", type=int, nargs="+", default=[100, 200, 400, 800])
     flags, curve = parser.parse_args(), list[tuple[float, float]]()
     for seconds, accuracy in epochs(flags.data, flags.epochs):
         curve.append((seconds, accuracy))
         print(f"MS-TCN, epoch {len(curve)}: {accuracy:.3f} after {seconds:.0f} s", flush=True)
     theirs, goal = max(curve, key=lambda point: point[1])
+    enough = []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
-        for steps in _OUR_STEPS:  # Each is a whole run, with a training step to compile.
+        for steps in flags.steps:  # Each is a whole run, with a training step to compile.
             workdir = Path(scratch, str(steps))
             config = ("--config=tcn", f"--config.steps={steps}", f"--data={flags.data}")
             row = command(f"`train` to {goal:.3f}", "train", *config, f"--workdir={workdir}")
@@ -132,10 +133,9 @@ def main() -> None:
             scores = json.loads((workdir / "eval" / "test" / "metrics.json").read_text())
             accuracy = scores["decoders"][scores["default_decoder"]]["frame_accuracy"]
             print(f"tcn, {steps} steps: {accuracy:.3f} after {row.ours:.0f} s", flush=True)
-            if accuracy >= goal:
-                row.peer, row.theirs = "MS-TCN in PyTorch", theirs
-                print(markdown([row]))
-                return
+            row.peer, row.theirs = "MS-TCN in PyTorch", theirs
+            enough += [row] * (accuracy >= goal)
+    print(markdown(enough[:1]) if enough else f"no run reached {goal:.3f}")
 
 
 if __name__ == "__main__":
