@@ -111,15 +111,8 @@ def predict(scratch: Path) -> list[Row]:
     rows.append(command("`predict`, tcn, eight hours", *flags, long))
     long.unlink()
     recognizer, frames = Recognizer.load(scratch / "run1"), simulate(6, 1, FRAMES).frames[:]
-    rows.append(
-        compare(
-            "`Recognizer.predict`, tcn, two minutes",
-            "x real time",
-            120,
-            lambda: recognizer.predict(frames),
-            {},
-        )
-    )
+    seconds = race({"": lambda: recognizer.predict(frames)})[""].best
+    rows.append(Row("`Recognizer.predict`, tcn, two minutes", "x real time", 120 / seconds))
     live = config.load("tcn", {"look_ahead_seconds": "1"})
     spec = plan.derive_spec(live, tfds_lara.prepare(scratch / "shift1"))
     return rows + _stream("live tcn", _untrained(spec), frames)
