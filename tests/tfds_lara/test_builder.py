@@ -17,7 +17,8 @@ import tensorflow_datasets as tfds
 
 from lara_jax.cli import main
 from tests.support import write_folder, write_rows
-from tfds_lara import InputError, builder, lara, prepare, read_recording
+from tfds_lara import InputError, builder, lara, prepare, read_recording, shards
+from tfds_lara.catalog import scan
 from tfds_lara.simulate import simulate, write_shift
 from tfds_lara.splits import describe_splits
 
@@ -235,3 +236,11 @@ def test_spikes_are_named_and_leave_the_scaling_alone(copy, folder, capsys):
     assert "r0: corrupt spikes in rows 101 to 103" in capsys.readouterr().out
     spoilt, clean = (prepare(data).summaries[0].statistics for data in (copy, folder))
     np.testing.assert_allclose(spoilt, clean, atol=0.05)
+
+
+def test_a_shard_whose_model_labels_were_left_out_is_not_reused_once_splits_are_dealt(folder):
+    [named] = (entry for entry in scan(folder, "mocap").entries if entry.split == "test")
+    [before], [after] = (
+        shards.group([entry], "test") for entry in (named, dataclasses.replace(named, split=""))
+    )
+    assert before.key != after.key
