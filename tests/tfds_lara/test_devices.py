@@ -299,11 +299,14 @@ def test_a_scanners_log_marks_steps_and_cycles(tmp_path):
     assert recording.steps[[99, 100, 150, 400]].tolist() == [-1, 0, 1, 2]
 
 
-def test_cycles_come_from_a_tier_and_steps_in_frames_may_overhang(tmp_path):
-    (tmp_path / "a_steps.csv").write_text("start_frame,end_frame,step\n100,9000,pack\n")
+def test_steps_in_frames_that_the_recording_lacks_are_refused(tmp_path):
+    with refused("the frames of another recording"):
+        read(tmp_path, timed(INDEX / 50), "start_frame,end_frame,step\n100,9000,a\n", "_steps.csv")
+
+
+def test_cycles_come_from_a_tier(tmp_path):
     recording = read(tmp_path, timed(INDEX / 50), ELAN, "_cycles.eaf", cycle_column="two")
     assert recording.cycle_starts.tolist() == [100]
-    assert recording.steps[[99, 100, -1]].tolist() == [-1, 0, 0]
 
 
 def test_a_sensor_may_be_hundreds_of_times_slower_than_another(tmp_path):

@@ -82,11 +82,11 @@ def interval_rows(
     if in_frames:
         starts, ends = (table.whole_numbers(column) for column in in_frames)
         slip = _SLIP_SECONDS * (rate_hz or 0)
-        span = (0, np.inf if may_overhang else length + slip)
+        span = (0, length + slip)
         # A moment may lie within an interval, as an answer does within a prediction's row.
         for own in (ends - starts == 1, ends - starts != 1):
             check_intervals(starts[own], ends[own], span, table.rows(own), slip, notes)
-        if (ends > length).any() and not may_overhang:
+        if (ends > length).any():
             notes.append(f"cut {ends.max() - length} frames of labels past the recording's end")
         if in_time and rate_hz:
             _check_agreement(
