@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -26,7 +27,8 @@ class _Command(NamedTuple):
 
 class _PathParser(flags.ArgumentParser):
     def parse(self, argument: str) -> Path:
-        return Path(argument).expanduser()  # A shell leaves the tilde in `--flag=~/x`.
+        # A shell leaves the tilde in `--flag=~/x`. `Path.expanduser` raises on a name like `~x`.
+        return Path(os.path.expanduser(argument))  # noqa: PTH111
 
 
 _TEXT: flags.ArgumentParser[str] = flags.ArgumentParser()
@@ -38,7 +40,9 @@ _TRAINING = {
     "config": _Flag(
         _TEXT, "a preset, such as tcn, or a file; --config.FIELD=VALUE sets a field", required=True
     ),
-    "data": _Flag(_PATH, f"{_DATA}; a new run without it downloads LARa"),
+    "data": _Flag(
+        _PATH, f"{_DATA}; by default that of a run that goes on, or else LARa, downloaded"
+    ),
     "workdir": _Flag(_TEXT, "a folder or gs://bucket/run; by default runs/ and the config's name"),
 }
 _SEARCHING = {

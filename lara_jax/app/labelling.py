@@ -83,7 +83,7 @@ def add_classes(workdir: str, codebook: Path, out: str) -> None:
 
 
 def _open(data: Path, workdir: str | None) -> tuple[Recognizer | None, Catalog, Dataset]:
-    recognizer, data = Recognizer.load(workdir) if workdir else None, data.expanduser().resolve()
+    recognizer, data = Recognizer.load(workdir) if workdir else None, data.resolve()
     run = recognizer.run if recognizer else Run()
     catalog = scan(data, run.modality)
     return recognizer, catalog, open_catalog(data, catalog, run.modality, run.split_seed)

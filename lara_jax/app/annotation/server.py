@@ -38,7 +38,7 @@ def serve(
     port: int | None,
     no_browser: bool,
 ) -> None:
-    data, token = data.expanduser().resolve(), secrets.token_urlsafe(24)
+    data, token = data.resolve(), secrets.token_urlsafe(24)
     configs.load(config or "tcn", overrides)  # A slip shows now, and not at the first training.
     rounds, worker = Rounds(data, workdir, config, overrides), Worker()
     app = Guard(application(Folder(data, rounds.modality), rounds, worker), token)
